@@ -1,0 +1,8 @@
+"""The layers and losses as plain functions."""
+
+# ruff: noqa: F403
+
+from .activations import *
+from .classification import *
+from .linear import *
+from .oni import *

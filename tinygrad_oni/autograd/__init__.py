@@ -1,0 +1,12 @@
+"""Reverse-mode differentiation: `backward`, `grad` and the modes that control recording."""
+
+from typing import TYPE_CHECKING
+
+from .._lazy import lazy_attributes
+
+if TYPE_CHECKING:
+    from .api import backward as backward
+    from .api import grad as grad
+
+# Lazy because `tensor.py` needs this package's nodes, while these names need `Tensor`.
+__getattr__, __dir__ = lazy_attributes(__name__, {"backward": ".api", "grad": ".api"})

@@ -1,0 +1,154 @@
+"""The ways to start a backward pass, and to watch one tensor's gradient."""
+
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ops.registry import method
+from ..tensor import Tensor, wrap
+from .engine import BackwardPass, accumulate, private_copy
+from .node import Node, tick
+
+Tensors = Tensor | Iterable[Tensor]
+Gradients = Tensor | Sequence[Tensor | None] | None
+
+
+def as_tuple(tensors: Any) -> tuple[Any, ...]:
+    return (tensors,) if isinstance(tensors, Tensor) else tuple(tensors)
+
+
+def _node_of(tensor: Tensor, role: str) -> Node:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{role} must be a Tensor, not {type(tensor).__name__}")
+    node = tensor._current_node()
+    if node is None:
+        raise RuntimeError(
+            f"{role} does not require grad: it depends on no tensor with requires_grad=True, "
+            "or was detached or computed under no_grad"
+        )
+    return node
+
+
+def seed_gradients(outputs: Tensors, gradients: Gradients) -> list[tuple[Node, Tensor]]:
+    outputs = as_tuple(outputs)
+    given = (None,) * len(outputs) if gradients is None else as_tuple(gradients)
+    if len(given) != len(outputs):
+        raise RuntimeError(f"got {len(given)} gradients for {len(outputs)} outputs")
+    seeds = []
+    for output, gradient in zip(outputs, given):
+        node = _node_of(output, "the output")
+        if gradient is None:
+            if output._array.size != 1:
+                raise RuntimeError(f"grad can be implicitly created only for scalar outputs, not for shape {node.shape}")
+            gradient = wrap(np.array(1, node.dtype).reshape(node.shape))
+        elif not isinstance(gradient, Tensor):
+            raise TypeError(f"a gradient must be a Tensor, not {type(gradient).__name__}")
+        elif gradient._array.shape != node.shape:
+            raise RuntimeError(f"a gradient of shape {gradient.shape} does not match its output of shape {node.shape}")
+        seeds.append((node, gradient))
+    return seeds
+
+
+def _new_pass(retain_graph: bool | None, create_graph: bool) -> BackwardPass:
+    return BackwardPass(create_graph if retain_graph is None else retain_graph, create_graph)
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add the gradient of `tensors` to the `.grad` of every leaf, or only of `inputs`."""
+    seeds, backward_pass = seed_gradients(tensors, grad_tensors), _new_pass(retain_graph, create_graph)
+    if inputs is None:
+        backward_pass.run(seeds, accumulate)
+        return
+    inputs = as_tuple(inputs)
+    if not inputs:
+        raise RuntimeError("the inputs of backward() cannot be empty")
+    goals = {_node_of(tensor, "an input") for tensor in inputs}
+    for tensor in inputs:
+        retain_grad(tensor)
+    backward_pass.run(seeds, lambda node, *result: accumulate(node, *result) if node in goals else None, goals)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` with respect to `inputs`. No `.grad` changes."""
+    nodes = [_node_of(tensor, "an input") for tensor in as_tuple(inputs)]
+    found: dict[Node, Tensor | None] = dict.fromkeys(nodes)
+
+    def keep(node: Node, gradient: Tensor, owned: bool) -> None:
+        if node in found:
+            found[node] = gradient if owned else private_copy(gradient)
+
+    _new_pass(retain_graph, create_graph).run(seed_gradients(outputs, grad_outputs), keep, nodes)
+    for position, node in enumerate(nodes):
+        if found[node] is None and materialize_grads:
+            found[node] = wrap(np.zeros(node.shape, node.dtype)).requires_grad_(create_graph)
+        elif found[node] is None and not allow_unused:
+            raise RuntimeError(f"input {position} was not used to compute the outputs: pass allow_unused=True to get None")
+    return tuple(found[node] for node in nodes)
+
+
+@method("backward")
+def _backward(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add this tensor's gradient to the `.grad` of the leaves that it depends on."""
+    backward(self, gradient, retain_graph, create_graph, inputs)
+
+
+@method()
+def retain_grad(self: Tensor) -> None:
+    """Make backward fill this tensor's `.grad` although it is not a leaf."""
+    _node_of(self, "a tensor that retains its grad").owner = weakref.ref(self)
+
+
+class RemovableHandle:
+    """Takes a hook away again, through `remove()` or at the end of a `with` block."""
+
+    def __init__(self, hooks: dict[int, Any], hook: Any) -> None:
+        self._hooks, self._key = hooks, tick()
+        hooks[self._key] = hook
+
+    def remove(self) -> None:
+        self._hooks.pop(self._key, None)
+
+    def __enter__(self) -> "RemovableHandle":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+@method()
+def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+    """Call `hook(grad)` when this tensor's gradient is complete. A tensor that it returns replaces the gradient."""
+    node = _node_of(self, "a tensor with a hook")
+    if node.hooks is None:
+        node.hooks = {}
+    return RemovableHandle(node.hooks, hook)
+
+
+def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
+    for tensor in tensors:
+        if set_to_none:
+            tensor._grad = None
+        elif tensor._grad is not None:
+            tensor._grad.detach_().zero_()

@@ -1,0 +1,102 @@
+"""Whether operations are recorded. Each thread has its own setting."""
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Generator
+from typing import Any, TypeAlias, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Scope: TypeAlias = "tuple[Scope, int | str] | None"  # the enclosing scope, and a module's id or a label
+
+
+class _State(threading.local):
+    def __init__(self) -> None:
+        self.recording = True
+        self.scope: Scope = None
+        self.observers: tuple[Any, ...] = ()  # see `observers.Observer`
+        self.outer_modes: list[bool] = []
+
+
+state = _State()
+
+
+def is_grad_enabled() -> bool:
+    return state.recording
+
+
+class _GradMode:
+    """A context manager and a decorator."""
+
+    mode: bool
+
+    def __enter__(self) -> None:
+        state.outer_modes.append(state.recording)
+        state.recording = self.mode
+
+    def __exit__(self, *exception: object) -> None:
+        state.recording = state.outer_modes.pop()
+
+    def __call__(self, function: Function) -> Function:
+        @functools.wraps(function)
+        def call(*arguments: Any, **options: Any) -> Any:
+            with self:
+                return function(*arguments, **options)
+
+        @functools.wraps(function)
+        def iterate(*arguments: Any, **options: Any) -> Generator[Any, Any, Any]:
+            # The mode holds while the generator runs, and not while its consumer does.
+            generator, sent = function(*arguments, **options), None
+            try:
+                while True:
+                    with self:
+                        item = generator.send(sent)
+                    sent = yield item
+            except StopIteration as end:
+                return end.value
+
+        return cast(Function, iterate if inspect.isgeneratorfunction(function) else call)
+
+
+class no_grad(_GradMode):
+    """Stop recording, within a `with` block or a decorated function."""
+
+    mode = False
+
+    def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
+        self = super().__new__(cls)
+        return self if function is None else self(function)
+
+
+class enable_grad(no_grad):
+    """Record again inside `no_grad`."""
+
+    mode = True
+
+
+class inference_mode(_GradMode):
+    """The same as `no_grad`."""
+
+    def __init__(self, mode: bool = True) -> None:
+        self.mode = state.recording and not mode
+
+
+class set_grad_enabled(_GradMode):
+    """Set the mode from now on or, in a `with` statement, for that block."""
+
+    def __init__(self, mode: bool) -> None:
+        self.mode = bool(mode)
+        self._before: bool | None = state.recording
+        state.recording = self.mode
+
+    def _undo_call(self) -> None:
+        if self._before is not None:
+            state.recording, self._before = self._before, None
+
+    def __enter__(self) -> None:
+        self._undo_call()
+        super().__enter__()
+
+    def __call__(self, function: Function) -> Function:
+        self._undo_call()
+        return super().__call__(function)

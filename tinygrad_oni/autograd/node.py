@@ -1,0 +1,80 @@
+"""The graph's vertices, and the clock that orders them against in-place writes."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ..backend.types import Array, DType, Shape
+from .mode import Scope, state
+
+if TYPE_CHECKING:
+    from ..tensor import Tensor
+
+Rule: TypeAlias = Callable[..., Any]
+Edge: TypeAlias = "tuple[Node, Rule, list[Any]]"  # this input's gradient is rule(grad, *saved)
+
+tick = itertools.count().__next__
+
+
+class Storage:
+    """What a tensor, its views and its detached aliases know about their common memory."""
+
+    __slots__ = ("aliased", "seen_by_numpy", "written")
+
+    def __init__(self) -> None:
+        self.written = -1  # the time of the last in-place write
+        self.aliased = self.seen_by_numpy = False
+
+    def mark_written(self) -> None:
+        self.written = tick()
+
+
+class Node:
+    """One recorded operation. Nodes point only towards their inputs, so the graph has no cycles."""
+
+    __slots__ = ("__weakref__", "dtype", "edges", "hooks", "name", "notes", "owner", "prepare", "scope", "shape", "time")
+
+    def __init__(self, name: str, edges: list[Edge], result: Array) -> None:
+        self.name = name
+        self.edges = edges
+        self.time = tick()  # later than that of every input, so time orders the backward pass
+        self.shape: Shape = result.shape
+        self.dtype: DType = result.dtype
+        self.scope: Scope = state.scope
+        self.prepare: tuple[Rule, list[Any]] | None = None  # work that the edges share
+        self.owner: weakref.ref[Tensor] | None = None  # the tensor whose `.grad` this node fills
+        self.hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None
+        self.notes: dict[str, Any] | None = None  # left by observers
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node, int], ...]:
+        return tuple((target, 0) for target, _, _ in self.edges)
+
+    def __repr__(self) -> str:
+        return f"<{self.name}>"
+
+
+class Leaf(Node):
+    """Where a gradient ends up."""
+
+    __slots__ = ("lock",)
+
+    def __init__(self, tensor: Tensor, hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None) -> None:
+        super().__init__("leaf", [], tensor._array)
+        self.owner, self.hooks = weakref.ref(tensor), hooks
+        self.lock = threading.Lock()  # threads may share parameters
+
+
+def ancestry(*roots: Node) -> list[Node]:
+    """The roots and every node that they depend on, earliest first."""
+    found, stack = set(roots), list(roots)
+    while stack:
+        for target, _, _ in stack.pop().edges:
+            if target not in found:
+                found.add(target)
+                stack.append(target)
+    return sorted(found, key=lambda node: node.time)

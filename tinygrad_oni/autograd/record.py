@@ -1,0 +1,121 @@
+"""How an operation enters the graph.
+
+An op computes its result on arrays and calls `record` with one edge per input:
+
+    record("mul", a_array * b_array, (a, mul, b), (b, mul, a))
+
+The edge `(a, mul, b)` says that a's gradient is `mul(grad, b)`. Edges of inputs that need no
+gradient are dropped, along with what they would have saved. Rules are written with Tensor ops,
+so they can be differentiated in turn. Tensors reach a rule as arguments, never through a closure:
+that is how the backward pass can check and free them.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from ..backend.types import Array
+from ..tensor import Tensor, wrap
+from .deferred import Slot
+from .mode import state
+from .node import Edge, Node, Rule
+
+Input: TypeAlias = tuple[Any, ...]  # (input, rule, *saved)
+
+OUTPUT = object()
+"""As an edge's last argument, stands for the op's own result."""
+
+_FREED = object()
+
+
+class SavedOutput:
+    """An op's result without its node, which would make a cycle."""
+
+    __slots__ = ("_array", "_storage", "position")
+
+    def __init__(self, output: Tensor, position: int | None = None) -> None:
+        self._array, self._storage, self.position = output._array, output._own_storage(), position
+
+
+def identity(grad: Tensor) -> Tensor:
+    return grad
+
+
+def record(name: str, result: Array, *inputs: Input) -> Tensor:
+    output = wrap(result)
+    if state.recording:
+        edges: list[Edge] = []
+        for source, rule, *saved in inputs:
+            if isinstance(source, Tensor):
+                target = source._node if source._base is None else source._current_node()
+                if target is not None:
+                    if saved and saved[-1] is OUTPUT:
+                        saved[-1] = SavedOutput(output)
+                    edges.append((target, rule, saved))
+        if edges and result.dtype.kind == "f":
+            output._node = Node(name, edges, result)
+            for observer in state.observers:
+                observer.recorded(output._node, result)
+    return output
+
+
+def is_recorded(*operands: Any) -> bool:
+    """Whether an op on these operands would enter the graph."""
+    if state.recording:
+        for operand in operands:
+            if isinstance(operand, Tensor) and operand._current_node() is not None:
+                return True
+    return False
+
+
+def _pick(gradients: Sequence[Tensor | None], position: int) -> Tensor | None:
+    return gradients[position]
+
+
+def record_jointly(name: str, result: Array, inputs: Sequence[Any], rule: Rule, *saved: Any) -> Tensor:
+    """Record an op whose `rule(grad, *saved)` returns the gradients of all its inputs together."""
+    output = record(name, result, *[(source, _pick, position) for position, source in enumerate(inputs)])
+    if output._node is not None:
+        output._node.prepare = rule, [SavedOutput(output) if value is OUTPUT else value for value in saved]
+    return output
+
+
+def record_outputs(name: str, outputs: Sequence[Tensor], inputs: Sequence[Any], rule: Rule, *saved: Any) -> None:
+    """Make new float tensors the results of one op, and save by position any that `saved` lists.
+
+    `rule(grads, *saved)` gets a dict from position to gradient, without the outputs that were not used.
+    """
+    hub = record_jointly(name, outputs[0]._array, inputs, rule)._node
+    if hub is not None:
+        positions = {id(output): position for position, output in enumerate(outputs)}
+        hub.prepare = rule, [SavedOutput(x, positions[id(x)]) if id(x) in positions else x for x in saved]
+        for position, output in enumerate(outputs):
+            output._node = _output_node(hub, position, output._array)
+
+
+def _output_node(hub: Node, position: int, result: Array) -> Node:
+    return Node("output", [(hub, Slot, [position])], result)
+
+
+def unpack(node: Node, saved: list[Any], keep: bool) -> list[Any]:
+    """A rule's arguments, checked against later writes. Unless `keep`, the node lets go of its tensors."""
+    values = saved.copy()
+    for index, value in enumerate(values):
+        if isinstance(value, (Tensor, SavedOutput)):
+            if value._storage is not None and value._storage.written > node.time:
+                raise RuntimeError(
+                    f"a tensor of shape {value._array.shape} that {node.name} saved for its gradient has been "
+                    "modified by an inplace operation or an optimizer step: change a clone, or call backward first"
+                )
+            if not keep:
+                saved[index] = _FREED
+            if isinstance(value, SavedOutput):
+                values[index] = output = wrap(value._array)
+                if state.recording:
+                    output._storage = value._storage
+                    output._node = node if value.position is None else _output_node(node, value.position, value._array)
+        elif value is _FREED:
+            raise RuntimeError(
+                f"trying to backward through the graph a second time, but what {node.name} saved has been freed: "
+                "pass retain_graph=True to the first backward, or run the forward pass again"
+            )
+    return values

@@ -1,0 +1,44 @@
+"""Arrays in, arrays out. The engine above reaches hardware only through these names."""
+
+from .cpu.buffers import empty, empty_like, inverse_order
+from .cpu.copies import assign, copy, expand, full, restride, row_major, row_major_copy
+from .cpu.elementwise import Formula, apply, apply_in_place, broadcast_shape
+from .cpu.gather import Distinct, is_distinct, sum_into, take
+from .cpu.products import gram, matmul, plus_transpose
+from .cpu.quiet import quietly
+from .cpu.reductions import DOT, LARGEST, LARGEST_MAGNITUDE, SMALLEST, SUM, reduce, softmax
+from .cpu.threads import get_num_threads, set_num_threads
+
+__all__ = [
+    "DOT",
+    "LARGEST",
+    "LARGEST_MAGNITUDE",
+    "SMALLEST",
+    "SUM",
+    "Distinct",
+    "Formula",
+    "apply",
+    "apply_in_place",
+    "assign",
+    "broadcast_shape",
+    "copy",
+    "empty",
+    "empty_like",
+    "expand",
+    "full",
+    "get_num_threads",
+    "gram",
+    "inverse_order",
+    "is_distinct",
+    "matmul",
+    "plus_transpose",
+    "quietly",
+    "reduce",
+    "restride",
+    "row_major",
+    "row_major_copy",
+    "set_num_threads",
+    "softmax",
+    "sum_into",
+    "take",
+]

@@ -1,0 +1,1 @@
+"""The CPU backend: checks and allocation here, compiled loops in `kernels`."""

@@ -1,0 +1,1 @@
+"""Numba kernels. They trust their arguments: the modules one level up check them first."""

@@ -1,0 +1,105 @@
+"""Runs a ufunc-style inner loop, NumPy's or a formula's, over broadcast arrays on all threads."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from .compiler import Kernel, jit, kernel
+from .llvm.calls import call_address
+from .llvm.memory import Arrays, Numbers, WordArray, Words, address, array_at, stack_words
+from .llvm.ufunc_loop import loop_address
+from .team import share, threaded
+
+MAX_OPERANDS = 12
+MAX_AXES = 64  # NumPy's own limit
+STEP_TABLE = MAX_OPERANDS * MAX_AXES
+ELEMENTS_PER_THREAD = 12_000
+
+
+@jit
+def _broadcast_step(arrays: Arrays, operand: int, axis_from_end: int) -> int:
+    array = array_at(arrays, operand)
+    axis = array.ndim - axis_from_end
+    return array.strides[axis] if axis >= 0 and array.shape[axis] != 1 else 0
+
+
+@jit
+def _merge_axes(arrays: Arrays, count: int, sizes: Words, steps: Words) -> int:
+    """Describe the walk in as few axes as possible, innermost first, in the result's memory order."""
+    result, order, kept = array_at(arrays, count - 1), stack_words(MAX_AXES), 0
+    for axis in range(result.ndim):
+        if result.shape[axis] != 1:
+            place = kept
+            while place and abs(result.strides[order[place - 1]]) > abs(result.strides[axis]):
+                order[place] = order[place - 1]
+                place -= 1
+            order[place] = axis
+            kept += 1
+    axes, sizes[0] = 1, 1
+    for operand in range(count):
+        steps[operand] = 0
+    for place in range(kept):
+        new, continues = steps + (axes if place else 0) * count, True
+        for operand in range(count):
+            new[operand] = _broadcast_step(arrays, operand, result.ndim - order[place])
+            continues &= new[operand] == steps[(axes - 1) * count + operand] * sizes[axes - 1]
+        if not continues:
+            sizes[axes] = 1
+            axes += 1
+        sizes[axes - 1] *= result.shape[order[place]]
+    return axes
+
+
+@threaded
+def _walk(
+    part: int, parts: int, loop: int, data: int, arrays: Arrays, count: int, total: int, axes: int, sizes: Words, steps: Words
+) -> None:
+    position, end = share(total, 64, part, parts)
+    pointers, index, length = stack_words(MAX_OPERANDS), stack_words(MAX_AXES), stack_words(1)
+    starts, rest = stack_words(MAX_OPERANDS), position
+    for operand in range(count):
+        starts[operand] = address(array_at(arrays, operand).data)
+    for axis in range(axes):
+        rest, index[axis] = divmod(rest, sizes[axis])
+    while position < end:
+        for operand in range(count):
+            pointer = starts[operand]
+            for axis in range(axes):
+                pointer += index[axis] * steps[axis * count + operand]
+            pointers[operand] = pointer
+        length[0] = min(sizes[0] - index[0], end - position)
+        position += length[0]
+        call_address(loop, pointers, length, steps, data)
+        index[0] = 0
+        for axis in range(1, axes):
+            index[axis] += 1
+            if index[axis] < sizes[axis]:
+                break
+            index[axis] = 0
+
+
+@kernel()
+def run_loop(board: WordArray, loop: int, loop_data: int, arrays: Arrays, count: int, numbers: Numbers) -> None:
+    """`arrays` holds the inputs and then the results. The last of them has the full shape."""
+    sizes, steps = stack_words(MAX_AXES), stack_words(STEP_TABLE)
+    axes, total = _merge_axes(arrays, count, sizes, steps), 1
+    for axis in range(axes):
+        total *= sizes[axis]
+    if total:
+        job = loop, loop_data or address(numbers), arrays, count, total, axes, sizes, steps
+        _walk(board, total // ELEMENTS_PER_THREAD, job)
+
+
+def compile_loop(formula: Callable[..., Any], name: str, dtype: np.dtype[Any], arrays: int, numbers: int) -> Kernel:
+    """A kernel that returns the address of the formula's inner loop, valid while the kernel lives."""
+    find_loop = loop_address(formula, numba.from_dtype(dtype), arrays, numbers)
+
+    def loop() -> int:
+        return find_loop()
+
+    return Kernel(loop, variant=f"{name}_{arrays}_{numbers}", sources=[inspect.getfile(formula)])

@@ -1,0 +1,28 @@
+"""Loads kernels on first use, so that importing the package does not import Numba."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..types import DType
+from .threads import current_team
+
+KERNEL_DTYPES = frozenset([np.dtype(np.float32), np.dtype(np.float64)])
+
+
+class Kernels(dict[DType, Callable[..., Any]]):
+    """`Kernels("module", "name")[dtype]` is that kernel's compiled entry point.
+
+    With further arguments, the name is that of a function which makes the kernel from them.
+    """
+
+    def __init__(self, module: str, name: str, *arguments: Any) -> None:
+        self.module, self.name, self.arguments = module, name, arguments
+
+    def __missing__(self, dtype: DType) -> Callable[..., Any]:
+        current_team()  # every kernel links against the team's code
+        found = getattr(importlib.import_module(f"{__package__}.kernels.{self.module}"), self.name)
+        entry_point: Callable[..., Any] = (found(*self.arguments) if self.arguments else found).build(dtype)
+        return self.setdefault(dtype, entry_point)

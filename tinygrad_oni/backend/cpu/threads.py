@@ -1,0 +1,117 @@
+"""The worker threads that kernels share, and the scratch memory of each.
+
+Numba's own pools do not fit a library: its OpenMP layer aborts in a forked child, and its
+workqueue aborts on concurrent calls and takes a hundred times as long to start a job.
+"""
+
+import atexit
+import ctypes
+import operator
+import os
+import threading
+
+import numpy as np
+
+from ..types import Array
+from .buffers import aligned_bytes
+
+SCRATCH_BYTES = 1 << 20
+MAX_THREADS = 1024
+# The board is one header and one mailbox per worker, far enough apart to share no cache line.
+MAILBOX_WORDS = 16
+SIZE, STOPPING, BUSY = 0, 1, 8
+STATE, FUNCTION, ARGUMENTS, PARTS, ASLEEP, LOCK = range(6)
+_ANY_DTYPE = np.dtype(np.float32)  # for kernels that touch no floats
+
+
+class _Scratch(threading.local):
+    """Kept per calling thread, since a caller that finds the workers busy does all parts itself."""
+
+    def __init__(self, size: int) -> None:
+        self.memory = aligned_bytes(size * SCRATCH_BYTES).reshape(size, SCRATCH_BYTES)
+
+
+def _new_held_lock() -> int:
+    lock: int = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))()
+    ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(("PyThread_acquire_lock", ctypes.pythonapi))(lock, 1)
+    return lock
+
+
+class Team:
+    """The calling thread and `size - 1` workers."""
+
+    def __init__(self, size: int) -> None:
+        from .kernels import team
+
+        team.run_parts.build(_ANY_DTYPE)
+        serve, self._stop = team.serve.build(_ANY_DTYPE), team.stop.build(_ANY_DTYPE)
+        self.size, self.scratch = size, _Scratch(size)
+        self.board: Array = aligned_bytes(size * MAILBOX_WORDS * 8).view(np.int64)
+        self.board[:] = 0
+        self.board[SIZE] = size
+        self._workers = []
+        for part in range(1, size):
+            self.board[part * MAILBOX_WORDS + LOCK] = _new_held_lock()
+            worker = threading.Thread(target=serve, args=(self.board, part), name="tinygrad_oni", daemon=True)
+            worker.start()
+            self._workers.append(worker)
+
+    def dismiss(self) -> None:
+        self._stop(self.board)
+        for worker in self._workers:
+            worker.join()
+
+
+def _default_size() -> int:
+    requested = os.environ.get("OMP_NUM_THREADS", "")
+    if requested.isdecimal() and int(requested) > 0:
+        return min(int(requested), MAX_THREADS)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+_size = _default_size()
+_team: Team | None = None
+_changing = threading.Lock()
+
+
+def current_team() -> Team:
+    return _team or _assemble()
+
+
+def _assemble() -> Team:
+    global _team
+    with _changing:
+        _team = _team or Team(_size)
+        return _team
+
+
+def get_num_threads() -> int:
+    """The number of threads that one operation may use."""
+    return _size
+
+
+def set_num_threads(count: int) -> None:
+    """Set the number of threads that one operation may use. Results do not depend on it."""
+    global _size, _team
+    if not 1 <= operator.index(count) <= MAX_THREADS:
+        raise ValueError(f"set_num_threads expects a number from 1 to {MAX_THREADS}, but got {count}")
+    with _changing:
+        _size, old, _team = operator.index(count), _team, None
+    if old:
+        old.dismiss()
+
+
+@atexit.register
+def _dismiss_at_exit() -> None:
+    # A worker must not be spinning in compiled code when Python frees that code.
+    if _team:
+        _team.dismiss()
+
+
+def _forget_parents_team() -> None:
+    global _team, _changing
+    _team, _changing = None, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parents_team)

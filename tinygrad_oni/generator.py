@@ -1,0 +1,96 @@
+"""The source of random numbers.
+
+It draws from a Mersenne Twister in the way that PyTorch's CPU generator does, so a
+seeded program gets the same initial weights and the same shuffles from both libraries.
+"""
+
+import math
+import operator
+import secrets
+
+import numpy as np
+
+from .backend.types import Array, DType
+from .devices import DeviceLike, check_device
+from .tensor import Tensor, wrap
+
+_NORMAL_BLOCK = 16
+_STATE_WORDS = 624
+
+
+class Generator:
+    """A stream of random numbers, which the random functions take as `generator=`."""
+
+    def __init__(self, device: DeviceLike = None) -> None:
+        check_device(device)
+        self.manual_seed(67280421310721)  # PyTorch's default
+
+    def manual_seed(self, seed: int) -> "Generator":
+        self._seed = operator.index(seed) % 2**64
+        self._bits = np.random.MT19937()
+        self._bits.state = np.random.RandomState(self._seed % 2**32).get_state(legacy=False)  # type: ignore[assignment]
+        self._spare_normal = math.nan
+        return self
+
+    def seed(self) -> int:
+        """Reseed unpredictably, and return the seed."""
+        return self.manual_seed(secrets.randbits(53)).initial_seed()
+
+    def initial_seed(self) -> int:
+        return self._seed
+
+    def get_state(self) -> Tensor:
+        twister = self._bits.state["state"]
+        tail = np.array([twister["pos"], self._seed, np.float64(self._spare_normal).view(np.uint64)], np.uint64)
+        return wrap(np.concatenate([twister["key"], tail]).view(np.uint8))
+
+    def set_state(self, new_state: Tensor) -> "Generator":
+        words = np.frombuffer(new_state._array.tobytes(), np.uint8)
+        if words.size != 8 * (_STATE_WORDS + 3) or words.view(np.uint64)[_STATE_WORDS] > _STATE_WORDS:
+            raise RuntimeError("this is not a state that get_state() returned")
+        *key, position, self._seed, spare = words.view(np.uint64).tolist()
+        self._bits.state = {"bit_generator": "MT19937", "state": {"key": np.array(key, np.uint32), "pos": position}}
+        self._spare_normal = float(np.uint64(spare).view(np.float64))
+        return self
+
+    def words(self, count: int, wide: bool = False) -> Array:
+        """Random 32-bit or, if wide, 64-bit numbers, as uint64."""
+        raw = self._bits.random_raw(2 * count if wide else count)
+        return raw[::2] << 32 | raw[1::2] if wide else raw
+
+    def uniform(self, count: int, dtype: DType) -> Array:
+        """From [0, 1)."""
+        digits = np.finfo(dtype).nmant + 1
+        values = (self.words(count, wide=digits > 32) & (2**digits - 1)).view(np.int64).astype(dtype)
+        values *= 2.0**-digits
+        return values
+
+    def normal(self, count: int, dtype: DType) -> Array:
+        """From the standard normal distribution, by the Box-Muller transform."""
+        if count < _NORMAL_BLOCK:
+            return np.array([self._one_normal() for _ in range(count)], dtype)
+        values, whole = self.uniform(count, dtype), count - count % _NORMAL_BLOCK
+        values[:whole] = _box_muller(values[:whole])
+        if whole < count:
+            values[-_NORMAL_BLOCK:] = _box_muller(self.uniform(_NORMAL_BLOCK, dtype))
+        return values
+
+    def _one_normal(self) -> float:
+        value, self._spare_normal = self._spare_normal, math.nan
+        if math.isnan(value):
+            turn, chance = self.uniform(2, np.dtype(np.float64))
+            radius, angle = math.sqrt(-2 * math.log1p(-chance)), 2 * math.pi * turn
+            value, self._spare_normal = radius * math.cos(angle), radius * math.sin(angle)
+        return value
+
+
+def _box_muller(uniform: Array) -> Array:
+    halves = uniform.reshape(-1, 2, _NORMAL_BLOCK // 2)
+    radius, angle = np.sqrt(-2 * np.log(1 - halves[:, 0])), 2 * np.pi * halves[:, 1]
+    return np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=1).reshape(-1)
+
+
+default_generator = Generator()
+default_generator.seed()
+manual_seed, seed, initial_seed = default_generator.manual_seed, default_generator.seed, default_generator.initial_seed
+get_rng_state, set_rng_state = default_generator.get_state, default_generator.set_state

@@ -1,0 +1,1 @@
+"""The primitives, one file per family, each forward beside its derivative."""

@@ -1,0 +1,88 @@
+"""Comparisons and logic. None of them has a gradient."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .. import backend, dtypes
+from ..tensor import Tensor, wrap
+from .casting import Operand, as_operand, as_tensor_of, promote, promote_to_tensors
+from .in_place import in_place
+from .pointwise import pointwise
+from .registry import method
+
+__all__ = [
+    "allclose", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "eq", "equal", "ge", "gt", "isclose",
+    "isfinite", "isinf", "isnan", "le", "logical_and", "logical_not", "logical_or", "logical_xor", "lt", "ne",
+]  # fmt: skip
+
+Binary = Callable[[Operand, Operand], Tensor]
+
+
+def _binary(name: str, ufunc: np.ufunc, *operators: str, in_place_operators: tuple[str, ...] = ()) -> Binary:
+    def op(input: Operand, other: Operand) -> Tensor:
+        return pointwise(name, ufunc, promote(input, other))
+
+    def operator(self: Tensor, other: Operand) -> Tensor:
+        # Lets `tensor == None` and `tensor in ["a"]` be False.
+        return op(self, other) if isinstance(other, (Tensor, int, float, np.generic, np.ndarray)) else NotImplemented
+
+    op.__name__ = op.__qualname__ = name
+    op.__doc__ = f"Elementwise {ufunc.__name__}."
+    if operators:
+        method(*operators)(operator)
+    return in_place(*in_place_operators)(method()(op))
+
+
+def _test(name: str, ufunc: np.ufunc) -> Callable[[Tensor], Tensor]:
+    def op(input: Tensor) -> Tensor:
+        return pointwise(name, ufunc, (input,))
+
+    op.__name__ = op.__qualname__ = name
+    op.__doc__ = f"Elementwise {name}."
+    return method()(op)
+
+
+eq, ne = _binary("eq", np.equal, "__eq__"), _binary("ne", np.not_equal, "__ne__")
+lt, le = _binary("lt", np.less, "__lt__"), _binary("le", np.less_equal, "__le__")
+gt, ge = _binary("gt", np.greater, "__gt__"), _binary("ge", np.greater_equal, "__ge__")
+
+logical_and = _binary("logical_and", np.logical_and)
+logical_or = _binary("logical_or", np.logical_or)
+logical_xor = _binary("logical_xor", np.logical_xor)
+logical_not = in_place()(_test("logical_not", np.logical_not))
+
+bitwise_and = _binary("bitwise_and", np.bitwise_and, "__and__", "__rand__", in_place_operators=("__iand__",))
+bitwise_or = _binary("bitwise_or", np.bitwise_or, "__or__", "__ror__", in_place_operators=("__ior__",))
+bitwise_xor = _binary("bitwise_xor", np.bitwise_xor, "__xor__", "__rxor__", in_place_operators=("__ixor__",))
+bitwise_not = method("__invert__")(in_place()(_test("bitwise_not", np.invert)))
+
+isfinite, isinf, isnan = _test("isfinite", np.isfinite), _test("isinf", np.isinf), _test("isnan", np.isnan)
+
+
+@method()
+def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
+    """|input - other| <= atol + rtol |other|."""
+    if rtol < 0 or atol < 0:
+        raise RuntimeError(f"tolerances cannot be negative, but got rtol={rtol} and atol={atol}")
+    a, b = promote_to_tensors(input, other, to_float=True)
+    backend.broadcast_shape(a.shape, b.shape)
+    return wrap(np.asarray(backend.quietly(np.isclose, a._array, b._array, rtol, atol, equal_nan)))
+
+
+@method()
+def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
+    return bool(isclose(input, other, rtol, atol, equal_nan)._array.all())
+
+
+@method()
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether the shapes and all elements are the same."""
+    return np.array_equal(input._array, other._array)
+
+
+def as_mask(condition: Operand) -> Tensor:
+    mask = as_operand(condition)
+    if isinstance(mask, Tensor) and mask.dtype not in (dtypes.bool, dtypes.uint8):
+        raise RuntimeError(f"a mask must be a bool tensor, but got {mask.dtype}")
+    return as_tensor_of(mask, dtypes.bool.dtype)

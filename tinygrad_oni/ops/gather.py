@@ -1,0 +1,138 @@
+"""Reading and writing along one dimension at a tensor of indices."""
+
+from typing import Any
+
+import numpy as np
+
+from ..backend.types import Array
+from ..tensor import Tensor, wrap
+from .arguments import axis_of, expect_choice, expect_tensors
+from .casting import Operand, as_operand, as_tensor_of, clone
+from .comparison import as_mask
+from .in_place import in_place
+from .indexing import Key, picked, put, sliced, summed_into
+from .registry import method, numpy_names
+from .views import broadcast_tensors, reshape
+
+__all__ = ["gather", "index_add", "index_select", "masked_select", "nonzero", "scatter", "scatter_add", "take_along_dim"]
+
+
+def checked_indices(name: str, index: Tensor, size: int) -> Array:
+    """A copy of the indices, which must lie in range(size)."""
+    expect_tensors(name, index)
+    array = index._array
+    if array.dtype.kind != "i" and array.size:
+        raise RuntimeError(f"{name} needs an integer tensor of indices, but got {index.dtype}")
+    indices = array.astype(np.intp)
+    if indices.size and indices.view(np.uintp).max() >= size:
+        raise IndexError(f"{name}: index {indices[(indices < 0) | (indices >= size)].flat[0]} is out of range for size {size}")
+    return indices
+
+
+def _at_least_1d(x: Tensor) -> Tensor:
+    return x if x.ndim else reshape(x, 1)
+
+
+def key_along(axis: int, indices: Array) -> Key:
+    """The index that takes `indices` along one axis, and each element's own position along the others."""
+    grid = list(np.indices(indices.shape, sparse=True))
+    grid[axis] = indices
+    return tuple(grid)
+
+
+def _gather_key(name: str, x: Tensor, dim: int, index: Tensor) -> Key:
+    axis = axis_of(dim, x.ndim)
+    indices = np.atleast_1d(checked_indices(name, index, x.shape[axis]))
+    if not indices.size:
+        return (indices,) * x.ndim
+    if indices.ndim != x.ndim or any(size > x.shape[other] for other, size in enumerate(indices.shape) if other != axis):
+        raise RuntimeError(f"{name}: an index of shape {index.shape} does not fit shape {x.shape} along dimension {dim}")
+    return key_along(axis, indices)
+
+
+@method()
+@numpy_names
+def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """out[i, j] = input[i, index[i, j]], for dim 1."""
+    x = _at_least_1d(input)
+    result = picked(x, _gather_key("gather", x, dim, index))
+    return result if index.ndim else reshape(result, ())
+
+
+@method()
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    if dim is None:
+        return gather(input.reshape(-1), 0, indices.reshape(-1))
+    axis = axis_of(dim, input.ndim)
+    sizes = [-1 if other == axis else max(pair) for other, pair in enumerate(zip(input.shape, indices.shape))]
+    return gather(input.expand(sizes), axis, indices.expand(sizes))
+
+
+def _scattered_values(name: str, x: Tensor, index: Tensor, src: Operand) -> Tensor:
+    if not isinstance(src, Tensor):
+        return as_tensor_of(as_operand(src), x._array.dtype)
+    src, shape = _at_least_1d(src), index.shape or (1,)
+    if not index.numel():
+        return reshape(sliced(src, (slice(0),)), shape)
+    if src.dtype != x.dtype or src.ndim != len(shape) or any(have < need for have, need in zip(src.shape, shape)):
+        raise RuntimeError(f"{name}: a {src.dtype} source of shape {src.shape} does not fit a {x.dtype} index of {shape}")
+    return sliced(src, tuple(map(slice, shape)))
+
+
+@in_place()
+@method()
+def scatter(
+    input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None, reduce: str | None = None
+) -> Tensor:
+    """A copy with out[i, index[i, j]] = src[i, j], for dim 1. With reduce="add", the values are added."""
+    expect_choice("reduce", reduce, None, "add")
+    x = _at_least_1d(input)
+    key, values = _gather_key("scatter", x, dim, index), _scattered_values("scatter", x, index, value if src is None else src)
+    result = x + summed_into(values.expand(index.shape or 1), key, x.shape) if reduce else put(clone(x), key, values)
+    return result if input.ndim else clone(reshape(result, ()))
+
+
+@in_place()
+@method()
+def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    return scatter(input, dim, index, src, reduce="add")
+
+
+def _select_key(name: str, x: Tensor, dim: int, index: Tensor) -> Key:
+    axis = axis_of(dim, x.ndim)
+    if index.ndim > 1:
+        raise IndexError(f"{name} needs a vector of indices, but got shape {index.shape}")
+    return (*[slice(None)] * axis, checked_indices(name, index, x.shape[axis]).reshape(-1))
+
+
+@method()
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    x = _at_least_1d(input)
+    result = picked(x, _select_key("index_select", x, dim, index))
+    return result if input.ndim else reshape(result, ())
+
+
+@in_place()
+@method()
+def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
+    """A copy with alpha * source[i] added to out[index[i]], for dim 0."""
+    x, values = _at_least_1d(input), _at_least_1d(source)
+    key = _select_key("index_add", x, dim, index)
+    expected = (*x.shape[: len(key) - 1], index.numel(), *x.shape[len(key) :])
+    if values.shape != expected or values.dtype != x.dtype:
+        raise RuntimeError(f"index_add needs a {x.dtype} source of shape {expected}, but got {values.dtype} {values.shape}")
+    return input.add(reshape(summed_into(values, key, x.shape), input.shape), alpha=alpha)
+
+
+@method()
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    x, mask = broadcast_tensors(input, as_mask(mask))
+    return picked(x, (mask._array.copy(),))
+
+
+@method()
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+    """The indices of the elements that are not zero: one row each, or with `as_tuple` one vector per dimension."""
+    if as_tuple:
+        return tuple(wrap(indices.copy()) for indices in np.atleast_1d(input._array).nonzero())
+    return wrap(np.argwhere(input._array).copy())

@@ -1,0 +1,148 @@
+"""`tensor[index]`, for reading and for writing."""
+
+import operator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import backend
+from ..autograd.aliasing import check_writable, record_view, record_write
+from ..autograd.deferred import Deferred
+from ..autograd.mode import state
+from ..autograd.record import record
+from ..backend.types import Array, Shape
+from ..tensor import Tensor
+from .casting import Operand, as_operand, as_tensor_of
+from .in_place import copy_
+from .registry import method
+from .views import view
+
+Key: TypeAlias = tuple[Any, ...]
+_ALL = slice(None)
+
+
+def _as_index(item: Any) -> Any:
+    """None, Ellipsis, a slice, an int, or an array of indices or truth values that we own."""
+    if item is None or item is Ellipsis or type(item) is int:
+        return item
+    if isinstance(item, slice):
+        if item.step is not None and item.step <= 0:
+            raise ValueError("a slice's step must be positive: use flip() to reverse a tensor")
+        return slice(*[None if end is None else operator.index(end) for end in (item.start, item.stop, item.step)])
+    array = np.array(item._array if isinstance(item, Tensor) else item)
+    if array.dtype == np.uint8 and isinstance(item, Tensor):
+        return array.astype(bool)
+    if array.dtype.kind not in "biu" and (array.size or isinstance(item, Tensor)):
+        raise IndexError(f"indices must be integers, slices, None, ... or integer or bool tensors, but got {array.dtype}")
+    return array if array.dtype == bool else int(array) if array.ndim == 0 else array.astype(np.intp, copy=False)
+
+
+def _split(index: Any, ndim: int) -> tuple[Key | None, Key | None]:
+    """An index as one that makes a view and one that then picks from it. Unlike in NumPy, ints belong to the first."""
+    items = [_as_index(item) for item in (index if isinstance(index, tuple) else (index,))]
+    if not any(type(item) is np.ndarray for item in items):
+        return (*items,) if any(item is Ellipsis for item in items) else (*items, ...), None
+    spans = [0 if item is None or item is Ellipsis else item.ndim if _is_mask(item) else 1 for item in items]
+    basic, picking = [], []
+    for item, span in zip(items, spans):
+        if item is Ellipsis:
+            basic.append(item)
+            picking += [_ALL] * (ndim - sum(spans))
+        elif type(item) is np.ndarray:
+            basic += [_ALL] * span
+            picking.append(item)
+        else:
+            basic.append(item)
+            picking += [] if type(item) is int else [_ALL]
+    return (*basic,) if any(item not in (_ALL, ...) for item in basic) else None, (*picking,)
+
+
+def _is_mask(item: Any) -> bool:
+    return type(item) is np.ndarray and item.dtype == bool
+
+
+class _Patch(Deferred):
+    """The gradient of a slice, which costs the slice's size to add instead of the whole tensor's."""
+
+    __slots__ = ("grad", "key", "shape")
+
+    def __init__(self, grad: Array, key: Key, shape: Shape) -> None:
+        self.grad, self.key, self.shape = grad, key, shape
+
+    def add_to(self, total: Array | None) -> Array:
+        if total is None:
+            total = backend.full(self.shape, 0, self.grad.dtype)
+            backend.assign(total[self.key], self.grad)
+        else:
+            backend.apply_in_place(np.add, total[self.key], self.grad)
+        return total
+
+
+def _slice_grad(grad: Tensor, key: Key, shape: Shape) -> Tensor | Deferred:
+    patch = _Patch(grad._array, key, shape)
+    return record("slice_backward", patch.add_to(None), (grad, sliced, key)) if state.recording else patch
+
+
+def sliced(x: Tensor, key: Key) -> Tensor:
+    """The view `x[key]`. The key has an Ellipsis, or leaves a dimension."""
+    array = x._shared_array()
+    return record_view("slice", x, array[key], _slice_grad, key, array.shape)
+
+
+def picked(x: Tensor, key: Key) -> Tensor:
+    """The copy `x[key]`, for a key with index arrays."""
+    return record("index", backend.take(x._array, key), (x, summed_into, key, x._array.shape))
+
+
+def summed_into(values: Tensor, key: Key, shape: Shape) -> Tensor:
+    """Zeros with `values` added at `key`: the transpose of `picked`."""
+    return record("index_backward", backend.sum_into(values._array, key, shape), (values, picked, key))
+
+
+def _erased(x: Tensor, key: Key) -> Tensor:
+    array = backend.copy(x._array)
+    array[key] = 0
+    return record("erase", array, (x, _erased, key))
+
+
+@method("__getitem__")
+def _get_item(self: Tensor, index: Any) -> Tensor:
+    basic, picking = _split(index, self._array.ndim)
+    selected = self if basic is None else sliced(self, basic)
+    return selected if picking is None else picked(selected, picking)
+
+
+@method("__setitem__")
+def _set_item(self: Tensor, index: Any, value: Operand) -> None:
+    basic, picking = _split(index, self._array.ndim)
+    target = self if basic is None else sliced(self, basic)
+    source = as_tensor_of(as_operand(value), self._array.dtype)
+    while source.ndim and source.shape[0] == 1:  # PyTorch lets a value have extra dimensions of size 1
+        source = view(source, source.shape[1:])
+    if picking is None:
+        copy_(target, source)
+    else:
+        put(target, picking, source)
+
+
+def put(target: Tensor, key: Key, source: Tensor) -> Tensor:
+    """`target[key] = source`, for a key with index arrays and a source of the same dtype."""
+    check_writable(target, source)
+    try:
+        target._array[key] = source._array.copy() if np.may_share_memory(target._array, source._array) else source._array
+    except (ValueError, TypeError):
+        places = target._array[key].shape
+        raise RuntimeError(f"a value of shape {source.shape} cannot be written to places of shape {places}") from None
+    record_write("index_put", target, (target, _erased, key), (source, _surviving_grad, key))
+    return target
+
+
+def _surviving_grad(grad: Tensor, key: Key) -> Tensor:
+    """Where an index repeats, only the value that was written last has an effect."""
+    gradient = picked(grad, key)
+    if backend.is_distinct(key):
+        return gradient
+    writers = np.arange(gradient._array.size).reshape(gradient._array.shape)
+    last_writer = np.empty(grad._array.shape, np.intp)
+    last_writer[key] = writers
+    return gradient.masked_fill(last_writer[key] != writers, 0)

@@ -1,0 +1,42 @@
+"""What the elementwise ops are built from."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import backend
+from ..autograd.record import Input, is_recorded, record
+from ..tensor import Tensor, wrap
+from .casting import Promoted, keep_visible_layout, promote_to_tensors
+
+
+class Fused:
+    """A formula `f(xp, *values)` of tensors and numbers, usually a derivative.
+
+    It runs as one compiled pass over memory. When it has to be differentiated itself,
+    `xp` is tinygrad_oni instead of NumPy, and each of its steps enters the graph.
+    """
+
+    def __init__(self, formula: Callable[..., Any]) -> None:
+        self.formula, self.kernel = formula, backend.Formula(formula)
+
+    def __call__(self, *operands: Promoted) -> Tensor:
+        if is_recorded(*operands):
+            result: Tensor = self.formula(sys.modules["tinygrad_oni"], *promote_to_tensors(*operands))
+            return result
+        return wrap(self.kernel(*[x._array if isinstance(x, Tensor) else x for x in operands]))
+
+
+def pointwise(name: str, function: np.ufunc | Fused, operands: tuple[Promoted, ...], *inputs: Input) -> Tensor:
+    """Apply and record a function of operands that have one dtype."""
+    arrays = [x._array if isinstance(x, Tensor) else x for x in operands]
+    result = function.kernel(*arrays) if isinstance(function, Fused) else backend.apply(function, *arrays)
+    output = record(name, result, *inputs)
+    return output if result.flags.c_contiguous else keep_visible_layout(output, operands)
+
+
+def zero(grad: Tensor) -> Tensor:
+    """The rule of a step function."""
+    return record("zero", backend.full(grad._array.shape, 0, grad._array.dtype), (grad, zero))

@@ -1,0 +1,168 @@
+"""Sums, and the statistics and norms built on them."""
+
+import builtins
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import backend, dtypes
+from ..autograd.record import OUTPUT, record
+from ..backend.types import Array, Shape
+from ..tensor import Tensor, wrap
+from .arguments import Dims, axes_of, expect_float, integers
+from .casting import cast
+from .pointwise import Fused
+from .registry import method, numpy_names
+
+__all__ = ["all", "any", "count_nonzero", "mean", "std", "std_mean", "sum", "var", "var_mean"]
+
+
+def reduced_shape(shape: Shape, axes: Shape, keepdim: bool) -> Shape:
+    return tuple([1 if axis in axes else size for axis, size in enumerate(shape) if keepdim or axis not in axes])
+
+
+def count(x: Tensor, axes: Shape) -> int:
+    return math.prod([x._array.shape[axis] for axis in axes])
+
+
+def sum_over(x: Tensor, axes: Shape, shape: Shape) -> Tensor:
+    """The sum over `axes`, given a shape with or without them."""
+    array = x._array
+    return record("sum", backend.reduce(backend.SUM, array, axes).reshape(shape), (x, spread_over, axes, array.shape))
+
+
+def spread_over(x: Tensor, axes: Shape, shape: Shape) -> Tensor:
+    """The transpose of `sum_over`: repeats x along `axes` to fill `shape`."""
+    array = x._array
+    repeated = backend.expand(array.reshape(reduced_shape(shape, axes, keepdim=True)), shape)
+    output = record("spread", repeated, (x, sum_over, axes, array.shape))
+    output._storage = x._own_storage()  # it shares x's memory
+    return output
+
+
+def dot_over(a: Tensor, b: Tensor, axes: Shape, shape: Shape) -> Tensor:
+    """`sum_over(a * b)` without the product in between, for tensors of one shape and dtype."""
+    result = backend.reduce(backend.DOT, a._array, axes, b._array).reshape(shape)
+    return record("dot", result, (a, _dot_grad, axes, b), (b, _dot_grad, axes, a))
+
+
+def _dot_grad(grad: Tensor, axes: Shape, other: Tensor) -> Tensor:
+    return other * spread_over(grad, axes, other._array.shape)
+
+
+def broadcast_axes(shape: Shape, full_shape: Shape) -> Shape:
+    """The axes along which broadcasting repeats `shape` to reach `full_shape`."""
+    added = len(full_shape) - len(shape)
+    return tuple([axis for axis, size in enumerate(full_shape) if axis < added or shape[axis - added] != size])
+
+
+@method()
+def sum_to_size(self: Tensor, *size: int | Sequence[int]) -> Tensor:
+    """Sum over the dimensions that broadcasting from `size` would have filled."""
+    shape, full_shape = integers(size), self._array.shape
+    if backend.broadcast_shape(shape, full_shape) != full_shape:
+        raise RuntimeError(f"shape {shape} does not broadcast to {full_shape}")
+    return sum_over(self, broadcast_axes(shape, full_shape), shape)
+
+
+def accumulator(input: Tensor, dtype: dtypes.DTypeLike | None) -> Tensor:
+    """The input in the dtype that its sum or product has."""
+    if dtype is not None:
+        return cast(input, dtypes.to_numpy(dtype))
+    return input if input._array.dtype.kind == "f" else cast(input, dtypes.int64.dtype)
+
+
+@method()
+@numpy_names
+def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.DTypeLike | None = None) -> Tensor:
+    shape = input._array.shape
+    axes = axes_of(dim, len(shape))
+    return sum_over(accumulator(input, dtype), axes, reduced_shape(shape, axes, keepdim))
+
+
+@method()
+@numpy_names
+def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.DTypeLike | None = None) -> Tensor:
+    x = input if dtype is None else accumulator(input, dtype)
+    expect_float("mean", x)
+    axes = axes_of(dim, x._array.ndim)
+    return sum_over(x, axes, reduced_shape(x._array.shape, axes, keepdim)) / count(x, axes)
+
+
+_length_grad = Fused(lambda xp, grad, length: xp.where(length == 0, 0, grad / xp.where(length == 0, 1, length)))
+
+
+def euclidean_length(x: Tensor, axes: Shape, keepdim: bool) -> Tensor:
+    """The 2-norm, whose gradient at zero is zero."""
+    squares = backend.reduce(backend.DOT, x._array, axes, x._array).reshape(reduced_shape(x._array.shape, axes, keepdim))
+    return record("norm", backend.apply(np.sqrt, squares), (x, _euclidean_grad, axes, x, OUTPUT))
+
+
+def _euclidean_grad(grad: Tensor, axes: Shape, x: Tensor, length: Tensor) -> Tensor:
+    return _dot_grad(_length_grad(grad, length), axes, x)
+
+
+def _deviations(input: Tensor, dim: Dims, unbiased: bool | None, correction: float | None) -> tuple[Tensor, Shape, float]:
+    """The input less its mean, the axes, and the degrees of freedom."""
+    if isinstance(dim, bool):  # var(x, unbiased)
+        dim, unbiased = None, dim
+    if correction is None:
+        correction = 1 if unbiased is None else int(unbiased)
+    axes = axes_of(dim, input.ndim)
+    return input - mean(input, axes, keepdim=True), axes, builtins.max(0, count(input, axes) - correction)
+
+
+@method()
+@numpy_names
+def var(
+    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float | None = None
+) -> Tensor:
+    """The variance, dividing by N - correction. The correction is 1 unless `unbiased` is False."""
+    deviations, axes, freedom = _deviations(input, dim, unbiased, correction)
+    return dot_over(deviations, deviations, axes, reduced_shape(input.shape, axes, keepdim)) / freedom
+
+
+@method()
+@numpy_names
+def std(
+    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float | None = None
+) -> Tensor:
+    """The square root of `var`."""
+    deviations, axes, freedom = _deviations(input, dim, unbiased, correction)
+    return euclidean_length(deviations, axes, keepdim) / math.sqrt(freedom)
+
+
+def var_mean(
+    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float | None = None
+) -> tuple[Tensor, Tensor]:
+    return var(input, dim, unbiased, keepdim, correction=correction), mean(input, None if isinstance(dim, bool) else dim, keepdim)
+
+
+def std_mean(
+    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float | None = None
+) -> tuple[Tensor, Tensor]:
+    return std(input, dim, unbiased, keepdim, correction=correction), mean(input, None if isinstance(dim, bool) else dim, keepdim)
+
+
+def _truth(ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    axes = () if dim in ((), []) else axes_of(dim, input.ndim)
+    result: Array = ufunc.reduce(input._array, axes, dtype=bool, out=..., keepdims=keepdim)
+    return wrap(result.astype(np.uint8) if input.dtype is dtypes.uint8 else result)
+
+
+@method()
+@numpy_names
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return _truth(np.logical_or, input, dim, keepdim)
+
+
+@method()
+@numpy_names
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return _truth(np.logical_and, input, dim, keepdim)
+
+
+@method()
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    return sum(input != 0, dim)
