@@ -1,18 +1,18 @@
 """Orthogonalization by Newton's iteration (Huang et al., CVPR 2020), composed of differentiable ops."""
 
+import math
 import operator
 
-from tinygrad_oni import Tensor, backend
+from tinygrad_oni import Tensor
 from tinygrad_oni.ops.arguments import expect_float
-from tinygrad_oni.ops.creation import eye
-from tinygrad_oni.ops.matmul import gram
-from tinygrad_oni.ops.reductions import euclidean_length
-from tinygrad_oni.tensor import wrap
+from tinygrad_oni.ops.matmul import gram, product
+from tinygrad_oni.ops.reductions import centered, euclidean_length
 
 __all__ = ["orthogonalize"]
 
 # Rounding errors in S grow with every step that does not recompute it from X.
 MOST_STEPS_PER_GRAM = 6
+SAFE_SIZE = 1e8  # of X X^T: the powers of it that values and gradients hold stay far inside float32's range
 
 
 def orthogonalize(z: Tensor, iterations: int = 5, *, center: bool | None = None, groups: int = 1) -> Tensor:
@@ -23,47 +23,52 @@ def orthogonalize(z: Tensor, iterations: int = 5, *, center: bool | None = None,
     fewer rows than columns, so by default it is done only then.
     """
     check_settings(z, iterations, groups)
-    rows, columns = len(z) // groups, z.shape[1:].numel()
-    if not z.numel():
+    shape = z._array.shape
+    rows, columns = shape[0] // groups, math.prod(shape[1:])
+    if not rows * columns:
         return z.clone()
-    x = z if groups == 1 and z.ndim == 2 else z.reshape((groups, rows, columns) if groups > 1 else (rows, columns))
+    x = z if groups == 1 and len(shape) == 2 else z.reshape((groups, rows, columns) if groups > 1 else (rows, columns))
     if rows < columns if center is None else center:
-        x = x - x.mean(-1, keepdim=True)
-    x = x / _largest_magnitude(x)  # changes nothing in the result, but keeps x @ x.T in range
-    w = _newton(x, iterations) if rows <= columns else _newton(x.mT, iterations).mT.contiguous()
-    return w if w.shape == z.shape else w.reshape(z.shape)
+        x = centered(x, (x.ndim - 1,))
+    w = _iterate(x, iterations) if rows <= columns else _iterate(x.mT, iterations).mT.contiguous()
+    return w if w._array.shape == shape else w.reshape(shape)
 
 
-def _newton(x: Tensor, iterations: int) -> Tensor:
-    """X <- (3/2 I - 1/2 S) X with S = X X^T, from a start at which no singular value exceeds 1."""
-    s = gram(x)
-    bound = euclidean_length(s, (s.ndim - 2, s.ndim - 1), keepdim=True).clamp(min=0.5)  # at least 1, unless x is 0
-    x, s = x / bound.sqrt(), s / bound
+def _iterate(x: Tensor, iterations: int) -> Tensor:
+    """Newton's iteration on matrices with no more rows than columns."""
+    x, s = _bounded(x)
     # Steps can be taken on S alone, which is cheaper than updating X if X is much wider.
     at_once = MOST_STEPS_PER_GRAM if x.shape[-1] >= 1.75 * x.shape[-2] else 2
     for done in range(0, iterations, at_once):
-        x = _newton_factor(gram(x) if done else s, min(at_once, iterations - done)) @ x
+        x = _newton_steps(x, gram(x) if done else s, min(at_once, iterations - done))
     return x
 
 
-def _newton_factor(s: Tensor, steps: int) -> Tensor:
-    """The matrix B for which that many steps give B X. It is a polynomial in S, so it is symmetric."""
-    identity = eye(s.shape[-1], dtype=s.dtype)
+def _newton_steps(x: Tensor, s: Tensor, steps: int) -> Tensor:
+    """X <- 3/2 X - 1/2 S X, where S = X X^T, that many times."""
     if steps == 1:
-        return (1.5 * identity).sub(s, alpha=0.5)
-    if steps == 2:
-        # With M = 3/2 I - 1/2 S, two steps are M^4 - 3/2 M^3 + 3/2 M. Completing the square twice
-        # leaves only squares of symmetric matrices, and each costs half a product.
-        n = (9 / 8 * identity).sub(s, alpha=0.5)
-        return gram(gram(n, shift=-27 / 64), shift=333 / 1024).add(n, alpha=69 / 64)
-    b = _newton_factor(s, 2)
-    return _newton_factor(gram(b) @ s, steps - 2) @ b
+        return product(s, x, False, False, alpha=-1 / 2, addend=x, beta=3 / 2)
+    # Two steps are X <- B X with a quartic B in S. Completing the square twice leaves only
+    # squares of symmetric matrices, each of which costs half a product:
+    #     P = 1/4 S^2 - 9/8 S + 27/32 I,    B = P^2 - 69/128 S + 1575/1024 I
+    p = gram(s, alpha=1 / 4, addend=s, beta=-9 / 8, shift=27 / 32)
+    b = gram(p, addend=s, beta=-69 / 128, shift=1575 / 1024)
+    return (b if steps == 2 else _newton_steps(b, gram(b) @ s, steps - 2)) @ x
 
 
-def _largest_magnitude(x: Tensor) -> Tensor:
-    """Of each matrix, outside the graph, and 1 for a zero matrix."""
-    largest = backend.reduce(backend.LARGEST_MAGNITUDE, x._array, (x.ndim - 2, x.ndim - 1))
-    return wrap(largest + (largest == 0))
+def _bounded(x: Tensor) -> tuple[Tensor, Tensor]:
+    """X divided by sqrt(|X X^T|), so that no singular value exceeds 1, and then its X X^T."""
+    matrix = x.ndim - 2, x.ndim - 1
+    s = gram(x)
+    size = euclidean_length(s, matrix, keepdim=True)
+    if not all(1 / SAFE_SIZE < value < SAFE_SIZE for value in size._array.flat):
+        # The result does not depend on X's scale, so any constant will do to bring the squares into range.
+        largest = x.detach().abs().amax(matrix, keepdim=True)
+        x = x / largest.masked_fill(largest == 0, 1)
+        s = gram(x)
+        size = euclidean_length(s, matrix, keepdim=True).clamp(min=0.5)  # it is at least 1, unless X is 0
+    factor = size.rsqrt()
+    return x * factor, s * factor.square()
 
 
 def check_settings(z: Tensor, iterations: int, groups: int) -> None:

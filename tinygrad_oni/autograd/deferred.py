@@ -1,20 +1,19 @@
 """Gradients that are cheaper to add to a running total than to write out."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 from ..backend.types import Array
 from ..tensor import Tensor
 
 
-class Deferred(ABC):
+class Deferred:
     """A rule may return one in place of a tensor, while the backward pass is not itself recorded."""
 
     __slots__ = ()
 
-    @abstractmethod
     def add_to(self, total: Array | None) -> Array:
         """The sum with `total`, which may be overwritten. It has the input's shape and dtype."""
+        raise NotImplementedError
 
 
 class Slot:

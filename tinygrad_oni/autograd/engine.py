@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from typing import Any
 
-import numpy as np
-
 from .. import backend
+from ..ops.reductions import broadcast_axes, sum_over
 from ..tensor import Tensor, wrap
 from .deferred import Deferred, Slot
 from .mode import state
-from .node import Leaf, Node, ancestry
-from .record import unpack
+from .node import Leaf, Node, Rule, ancestry
+from .record import SavedOutput
 
 Visitor = Callable[[Node, Tensor, bool], None]  # a node, its whole gradient, and whether nothing else holds that
+
+_FREED = object()
 
 
 class BackwardPass:
@@ -54,11 +55,35 @@ class BackwardPass:
         edges = node.edges if wanted is None else [edge for edge in node.edges if edge[0] in wanted]
         incoming = grad
         if node.prepare and edges:
-            grad = node.prepare[0](grad, *unpack(node, node.prepare[1], self.keep_graph))
+            grad = self._apply(node, node.prepare[0], grad, node.prepare[1])
         for target, rule, saved in edges:
-            result = rule(grad, *unpack(node, saved, self.keep_graph)) if saved else rule(grad)
+            result = self._apply(node, rule, grad, saved) if saved else rule(grad)
             if result is not None:
                 self._send(target, result, result is incoming)
+
+    def _apply(self, node: Node, rule: Rule, grad: Any, saved: list[Any]) -> Any:
+        """Call a rule if what it saved is intact, and then let go of any tensors among that."""
+        holds_tensors = False
+        for value in saved:
+            if isinstance(value, Tensor):
+                holds_tensors = True
+                if value._storage is not None and value._storage.written > node.time:
+                    raise RuntimeError(
+                        f"a tensor of shape {value.shape} that {node.name} saved for its gradient has been modified "
+                        "by an inplace operation or an optimizer step: change a clone, or call backward first"
+                    )
+            elif value is _FREED:
+                raise RuntimeError(
+                    f"trying to backward through the graph a second time, but what {node.name} saved has been "
+                    "freed: pass retain_graph=True to the first backward, or run the forward pass again"
+                )
+        if self.create_graph:
+            result = rule(grad, *[x.attached_to(node) if isinstance(x, SavedOutput) and x._node is None else x for x in saved])
+        else:
+            result = rule(grad, *saved)
+        if holds_tensors and not self.keep_graph:
+            saved[:] = [_FREED]
+        return result
 
     def _observe(self, node: Node, grad: Any, wanted: set[Node] | None) -> None:
         observers = state.observers
@@ -83,7 +108,7 @@ class BackwardPass:
             if self.create_graph or node in self.borrowed:
                 self.totals[node] = total + grad
             else:
-                backend.apply_in_place(np.add, total._array, grad._array)
+                backend.add_into(total._array, grad._array)
         elif isinstance(grad, Slot):
             self.totals[node] = grad.add_to(total)
         else:
@@ -107,7 +132,7 @@ class BackwardPass:
 def _fit(grad: Tensor, node: Node) -> Tensor:
     """Undo the broadcasting and type promotion that an op applied to its input."""
     if grad._array.shape != node.shape:
-        grad = grad.sum_to_size(node.shape)
+        grad = sum_over(grad, broadcast_axes(node.shape, grad._array.shape), node.shape)
     return grad if grad._array.dtype == node.dtype else grad.to(node.dtype)
 
 

@@ -24,16 +24,23 @@ Input: TypeAlias = tuple[Any, ...]  # (input, rule, *saved)
 OUTPUT = object()
 """As an edge's last argument, stands for the op's own result."""
 
-_FREED = object()
 
-
-class SavedOutput:
+class SavedOutput(Tensor):
     """An op's result without its node, which would make a cycle."""
 
-    __slots__ = ("_array", "_storage", "position")
+    __slots__ = ("position",)
 
     def __init__(self, output: Tensor, position: int | None = None) -> None:
         self._array, self._storage, self.position = output._array, output._own_storage(), position
+        self._node = self._base = self._grad = None
+
+    def _shared_array(self) -> Array:
+        return self._array  # rules only read it, so the output's own layout stays free
+
+    def attached_to(self, node: Node) -> Tensor:
+        output = SavedOutput(self)
+        output._node = node if self.position is None else _output_node(node, self.position, self._array)
+        return output
 
 
 def identity(grad: Tensor) -> Tensor:
@@ -44,13 +51,15 @@ def record(name: str, result: Array, *inputs: Input) -> Tensor:
     output = wrap(result)
     if state.recording:
         edges: list[Edge] = []
-        for source, rule, *saved in inputs:
+        for edge in inputs:
+            source = edge[0]
             if isinstance(source, Tensor):
                 target = source._node if source._base is None else source._current_node()
                 if target is not None:
-                    if saved and saved[-1] is OUTPUT:
+                    saved = [*edge[2:]]
+                    if edge[-1] is OUTPUT:
                         saved[-1] = SavedOutput(output)
-                    edges.append((target, rule, saved))
+                    edges.append((target, edge[1], saved))
         if edges and result.dtype.kind == "f":
             output._node = Node(name, edges, result)
             for observer in state.observers:
@@ -94,28 +103,3 @@ def record_outputs(name: str, outputs: Sequence[Tensor], inputs: Sequence[Any], 
 
 def _output_node(hub: Node, position: int, result: Array) -> Node:
     return Node("output", [(hub, Slot, [position])], result)
-
-
-def unpack(node: Node, saved: list[Any], keep: bool) -> list[Any]:
-    """A rule's arguments, checked against later writes. Unless `keep`, the node lets go of its tensors."""
-    values = saved.copy()
-    for index, value in enumerate(values):
-        if isinstance(value, (Tensor, SavedOutput)):
-            if value._storage is not None and value._storage.written > node.time:
-                raise RuntimeError(
-                    f"a tensor of shape {value._array.shape} that {node.name} saved for its gradient has been "
-                    "modified by an inplace operation or an optimizer step: change a clone, or call backward first"
-                )
-            if not keep:
-                saved[index] = _FREED
-            if isinstance(value, SavedOutput):
-                values[index] = output = wrap(value._array)
-                if state.recording:
-                    output._storage = value._storage
-                    output._node = node if value.position is None else _output_node(node, value.position, value._array)
-        elif value is _FREED:
-            raise RuntimeError(
-                f"trying to backward through the graph a second time, but what {node.name} saved has been freed: "
-                "pass retain_graph=True to the first backward, or run the forward pass again"
-            )
-    return values

@@ -2,23 +2,22 @@
 
 from .cpu.buffers import empty, empty_like, inverse_order
 from .cpu.copies import assign, copy, expand, full, restride, row_major, row_major_copy
-from .cpu.elementwise import Formula, apply, apply_in_place, broadcast_shape
+from .cpu.elementwise import Formula, add_into, apply, broadcast_shape
 from .cpu.gather import Distinct, is_distinct, sum_into, take
 from .cpu.products import gram, matmul, plus_transpose
 from .cpu.quiet import quietly
-from .cpu.reductions import DOT, LARGEST, LARGEST_MAGNITUDE, SMALLEST, SUM, reduce, softmax
+from .cpu.reductions import DOT, LARGEST, SMALLEST, SUM, reduce, softmax
 from .cpu.threads import get_num_threads, set_num_threads
 
 __all__ = [
     "DOT",
     "LARGEST",
-    "LARGEST_MAGNITUDE",
     "SMALLEST",
     "SUM",
     "Distinct",
     "Formula",
+    "add_into",
     "apply",
-    "apply_in_place",
     "assign",
     "broadcast_shape",
     "copy",

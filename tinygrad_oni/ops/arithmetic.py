@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..autograd.record import OUTPUT, identity
+from ..backend.types import Shape
 from ..tensor import Tensor
 from .arguments import expect_choice
 from .casting import Operand, Promoted, promote, promote_all, promote_to_tensors
 from .in_place import in_place
 from .pointwise import Fused, pointwise, zero
+from .reductions import broadcast_axes, dot_over
 from .registry import method
 from .selection import where
 from .unary import floor, log, neg, sigmoid, trunc
@@ -52,7 +54,18 @@ def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
 @method("mul", "__mul__", "__rmul__")
 def mul(input: Operand, other: Operand) -> Tensor:
     a, b = promote(input, other)
-    return pointwise("mul", np.multiply, (a, b), (a, mul, b), (b, mul, a))
+    return pointwise("mul", np.multiply, (a, b), (a, _factor_grad, b, _shape(a)), (b, _factor_grad, a, _shape(b)))
+
+
+def _shape(x: Promoted) -> Shape:
+    return x._array.shape if isinstance(x, Tensor) else ()
+
+
+def _factor_grad(grad: Tensor, other: Promoted, shape: Shape) -> Tensor:
+    full_shape = grad._array.shape
+    if shape != full_shape and isinstance(other, Tensor) and other._array.shape == full_shape:
+        return dot_over(grad, other, broadcast_axes(shape, full_shape), shape)  # spares the full-size product
+    return mul(grad, other)
 
 
 _divisor_grad = Fused(lambda xp, grad, a, b: -grad * (a / b / b))

@@ -74,7 +74,7 @@ class _Patch(Deferred):
             total = backend.full(self.shape, 0, self.grad.dtype)
             backend.assign(total[self.key], self.grad)
         else:
-            backend.apply_in_place(np.add, total[self.key], self.grad)
+            backend.add_into(total[self.key], self.grad)
         return total
 
 

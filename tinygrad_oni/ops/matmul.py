@@ -5,7 +5,7 @@ import math
 from .. import backend
 from ..autograd.deferred import Deferred
 from ..autograd.mode import state
-from ..autograd.record import identity, record
+from ..autograd.record import Input, identity, record
 from ..backend.types import Array
 from ..tensor import Tensor
 from .arguments import expect_tensors
@@ -24,14 +24,16 @@ def product(
     a: Tensor, b: Tensor, flip_a: bool, flip_b: bool, alpha: float = 1.0, addend: Tensor | None = None, beta: float = 1.0
 ) -> Tensor:
     """alpha A @ B + beta addend, where A is a or, with `flip_a`, its transpose, and B likewise."""
-    left, right = a._array.mT if flip_a else a._array, b._array.mT if flip_b else b._array
-    return record(
-        "matmul",
-        backend.matmul(left, right, None if addend is None or not beta else addend._array, alpha, beta),
-        (a, _left_grad, b, flip_a, flip_b, alpha, a._array.shape),
-        (b, _right_grad, a, flip_a, flip_b, alpha, b._array.shape),
-        (addend, identity) if beta == 1 else (addend, mul, beta) if beta else (addend, zero),
+    left, right = a._array, b._array
+    result = backend.matmul(
+        left.mT if flip_a else left, right.mT if flip_b else right, addend._array if addend is not None and beta else None, alpha, beta
     )
+    form = flip_a, flip_b, alpha, left.shape[:-2] == right.shape[:-2]
+    return record("matmul", result, (a, _left_grad, b, form), (b, _right_grad, a, form), _addend_edge(addend, beta))
+
+
+def _addend_edge(addend: Tensor | None, beta: float) -> Input:
+    return (addend, identity) if beta == 1 else (addend, mul, beta) if beta else (addend, zero)
 
 
 class _Product(Deferred):
@@ -47,28 +49,34 @@ class _Product(Deferred):
         return backend.matmul(self.a, self.b, total, self.alpha, 1.0, reusable)
 
 
-def _gradient(a: Tensor, b: Tensor, flip_a: bool, flip_b: bool, alpha: float, shape: tuple[int, ...]) -> Tensor | Deferred:
-    left, right = a._array, b._array
-    if state.recording or not (left.ndim == right.ndim == 2 or left.shape[:-2] == right.shape[:-2] == shape[:-2]):
+def _gradient(a: Tensor, b: Tensor, flip_a: bool, flip_b: bool, alpha: float, same_batch: bool) -> Tensor | Deferred:
+    if state.recording or not same_batch:
         return product(a, b, flip_a, flip_b, alpha)
-    return _Product(left.mT if flip_a else left, right.mT if flip_b else right, alpha)
+    return _Product(a._array.mT if flip_a else a._array, b._array.mT if flip_b else b._array, alpha)
 
 
-def _left_grad(grad: Tensor, b: Tensor, flip_a: bool, flip_b: bool, alpha: float, shape: tuple[int, ...]) -> Tensor | Deferred:
-    return _gradient(b, grad, flip_b, True, alpha, shape) if flip_a else _gradient(grad, b, False, not flip_b, alpha, shape)
+def _left_grad(grad: Tensor, b: Tensor, form: tuple[bool, bool, float, bool]) -> Tensor | Deferred:
+    flip_a, flip_b, alpha, same_batch = form
+    if flip_a:
+        return _gradient(b, grad, flip_b, True, alpha, same_batch)
+    return _gradient(grad, b, False, not flip_b, alpha, same_batch)
 
 
-def _right_grad(grad: Tensor, a: Tensor, flip_a: bool, flip_b: bool, alpha: float, shape: tuple[int, ...]) -> Tensor | Deferred:
-    return _gradient(grad, a, True, flip_a, alpha, shape) if flip_b else _gradient(a, grad, not flip_a, False, alpha, shape)
+def _right_grad(grad: Tensor, a: Tensor, form: tuple[bool, bool, float, bool]) -> Tensor | Deferred:
+    flip_a, flip_b, alpha, same_batch = form
+    if flip_b:
+        return _gradient(grad, a, True, flip_a, alpha, same_batch)
+    return _gradient(a, grad, not flip_a, False, alpha, same_batch)
 
 
-def gram(x: Tensor, alpha: float = 1.0, shift: float = 0.0) -> Tensor:
-    """alpha x @ x.mT + shift I. Symmetry halves the work, both forward and backward."""
-    return record("gram", backend.gram(x._array, alpha, shift), (x, _gram_grad, x, alpha))
+def gram(x: Tensor, alpha: float = 1.0, addend: Tensor | None = None, beta: float = 1.0, shift: float = 0.0) -> Tensor:
+    """alpha x @ x.mT + beta addend + shift I, for a symmetric addend. Symmetry halves the work, both ways."""
+    result = backend.gram(x._array, alpha, None if addend is None else addend._array, beta, shift)
+    return record("gram", result, _addend_edge(addend, beta), (x, _gram_grad, x, alpha))
 
 
 def _gram_grad(grad: Tensor, x: Tensor, alpha: float) -> Tensor | Deferred:
-    return _gradient(_plus_transpose(grad), x, False, False, alpha, x._array.shape)
+    return _gradient(_plus_transpose(grad), x, False, False, alpha, True)
 
 
 def _plus_transpose(x: Tensor) -> Tensor:
@@ -89,6 +97,8 @@ def rows_times_matrix(x: Tensor, matrix: Tensor, flip: bool, addend: Tensor | No
 @method("matmul", "__matmul__")
 def matmul(input: Operand, other: Operand) -> Tensor:
     """The matrix product. Vectors count as a row on the left and a column on the right, and batches broadcast."""
+    if isinstance(input, Tensor) and isinstance(other, Tensor) and input._array.ndim == other._array.ndim >= 2:
+        return product(input, other, False, False)
     a, b = as_operand(input), as_operand(other)
     if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a._array.ndim and b._array.ndim):
         raise RuntimeError("both operands of matmul need at least one dimension: use * to multiply by a number")

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from .. import backend
+from ..autograd.mode import state
 from ..autograd.record import Input, is_recorded, record
+from ..backend.types import Array, Scalar
 from ..tensor import Tensor, wrap
 from .casting import Promoted, keep_visible_layout, promote_to_tensors
 
@@ -23,16 +25,25 @@ class Fused:
         self.formula, self.kernel = formula, backend.Formula(formula)
 
     def __call__(self, *operands: Promoted) -> Tensor:
-        if is_recorded(*operands):
+        if state.recording and is_recorded(*operands):
             result: Tensor = self.formula(sys.modules["tinygrad_oni"], *promote_to_tensors(*operands))
             return result
-        return wrap(self.kernel(*[x._array if isinstance(x, Tensor) else x for x in operands]))
+        return wrap(self.kernel.evaluate(_arrays(operands)))
+
+
+def _arrays(operands: tuple[Promoted, ...]) -> list[Array | Scalar]:
+    arrays = []
+    for operand in operands:  # a comprehension would be a further call
+        arrays.append(operand._array if isinstance(operand, Tensor) else operand)
+    return arrays
 
 
 def pointwise(name: str, function: np.ufunc | Fused, operands: tuple[Promoted, ...], *inputs: Input) -> Tensor:
     """Apply and record a function of operands that have one dtype."""
-    arrays = [x._array if isinstance(x, Tensor) else x for x in operands]
-    result = function.kernel(*arrays) if isinstance(function, Fused) else backend.apply(function, *arrays)
+    if isinstance(function, Fused):
+        result = function.kernel.evaluate(_arrays(operands))
+    else:
+        result = backend.apply(function, *_arrays(operands))
     output = record(name, result, *inputs)
     return output if result.flags.c_contiguous else keep_visible_layout(output, operands)
 

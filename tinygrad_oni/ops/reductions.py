@@ -1,6 +1,7 @@
 """Sums, and the statistics and norms built on them."""
 
 import builtins
+import functools
 import math
 from collections.abc import Sequence
 
@@ -18,6 +19,7 @@ from .registry import method, numpy_names
 __all__ = ["all", "any", "count_nonzero", "mean", "std", "std_mean", "sum", "var", "var_mean"]
 
 
+@functools.lru_cache(maxsize=1024)
 def reduced_shape(shape: Shape, axes: Shape, keepdim: bool) -> Shape:
     return tuple([1 if axis in axes else size for axis, size in enumerate(shape) if keepdim or axis not in axes])
 
@@ -48,11 +50,15 @@ def dot_over(a: Tensor, b: Tensor, axes: Shape, shape: Shape) -> Tensor:
 
 
 def _dot_grad(grad: Tensor, axes: Shape, other: Tensor) -> Tensor:
-    return other * spread_over(grad, axes, other._array.shape)
+    kept = reduced_shape(other._array.shape, axes, keepdim=True)
+    return other * (grad if grad._array.shape == kept else grad.reshape(kept))
 
 
+@functools.lru_cache(maxsize=1024)
 def broadcast_axes(shape: Shape, full_shape: Shape) -> Shape:
     """The axes along which broadcasting repeats `shape` to reach `full_shape`."""
+    if backend.broadcast_shape(shape, full_shape) != full_shape:
+        raise RuntimeError(f"shape {shape} does not broadcast to {full_shape}")
     added = len(full_shape) - len(shape)
     return tuple([axis for axis, size in enumerate(full_shape) if axis < added or shape[axis - added] != size])
 
@@ -60,10 +66,8 @@ def broadcast_axes(shape: Shape, full_shape: Shape) -> Shape:
 @method()
 def sum_to_size(self: Tensor, *size: int | Sequence[int]) -> Tensor:
     """Sum over the dimensions that broadcasting from `size` would have filled."""
-    shape, full_shape = integers(size), self._array.shape
-    if backend.broadcast_shape(shape, full_shape) != full_shape:
-        raise RuntimeError(f"shape {shape} does not broadcast to {full_shape}")
-    return sum_over(self, broadcast_axes(shape, full_shape), shape)
+    shape = integers(size)
+    return sum_over(self, broadcast_axes(shape, self._array.shape), shape)
 
 
 def accumulator(input: Tensor, dtype: dtypes.DTypeLike | None) -> Tensor:
@@ -90,6 +94,15 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtype
     return sum_over(x, axes, reduced_shape(x._array.shape, axes, keepdim)) / count(x, axes)
 
 
+_less_mean = backend.Formula(lambda xp, x, total, count: x - total / count)
+
+
+def centered(x: Tensor, axes: Shape) -> Tensor:
+    """x less its mean over `axes`. This projection is its own transpose."""
+    result = _less_mean.evaluate([x._array, backend.reduce(backend.SUM, x._array, axes), float(count(x, axes))])
+    return record("center", result, (x, centered, axes))
+
+
 _length_grad = Fused(lambda xp, grad, length: xp.where(length == 0, 0, grad / xp.where(length == 0, 1, length)))
 
 
@@ -110,7 +123,8 @@ def _deviations(input: Tensor, dim: Dims, unbiased: bool | None, correction: flo
     if correction is None:
         correction = 1 if unbiased is None else int(unbiased)
     axes = axes_of(dim, input.ndim)
-    return input - mean(input, axes, keepdim=True), axes, builtins.max(0, count(input, axes) - correction)
+    expect_float("a variance", input)
+    return centered(input, axes), axes, builtins.max(0, count(input, axes) - correction)
 
 
 @method()

@@ -15,7 +15,7 @@ from .registry import method
 
 __all__ = ["clamp", "clamp_max", "clamp_min", "clip", "masked_fill", "maximum", "minimum", "nan_to_num", "where"]
 
-_choose = Fused(lambda xp, condition, a, b: xp.where(condition != 0, a, b))
+_choose = backend.Formula(lambda xp, condition, a, b: xp.where(condition != 0, a, b))
 
 
 def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
@@ -28,7 +28,7 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     dtype = a._array.dtype
     backend.broadcast_shape(mask._array.shape, a._array.shape, b._array.shape)
     if dtype.kind == "f":
-        result = _choose.kernel(backend.copy(mask._array, dtype), a._array, b._array)
+        result = _choose.evaluate([backend.copy(mask._array, dtype), a._array, b._array])
     else:
         result = np.where(mask._array, a._array, b._array)
     return record("where", result, (a, _if_true, mask), (b, _if_false, mask))

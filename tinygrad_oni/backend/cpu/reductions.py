@@ -13,8 +13,7 @@ from .loader import KERNEL_DTYPES, Kernels
 from .quiet import QUIET
 from .threads import current_team
 
-SUM, DOT, LARGEST, SMALLEST, LARGEST_MAGNITUDE = range(5)
-_MERGED_BY = {SUM: SUM, DOT: SUM, LARGEST: LARGEST, SMALLEST: SMALLEST, LARGEST_MAGNITUDE: LARGEST}
+SUM, DOT, LARGEST, SMALLEST = range(4)
 _UFUNCS: dict[int, np.ufunc] = {SUM: np.add, LARGEST: np.maximum, SMALLEST: np.minimum}
 
 SMALLEST_COMPILED = 256
@@ -65,13 +64,13 @@ def reduce(kind: int, x: Array, axes: Shape, y: Array | None = None) -> Array:
     for outer, length, inner, chunk, shape in plan[0]:
         out = empty(shape, dtype)
         kernel(board, kind, x, y, out, outer, length, inner, chunk)
-        x, kind = out, _MERGED_BY[kind]
+        x, kind = out, SUM if kind == DOT else kind
     return x if plan[1] is None else x.transpose(plan[1])
 
 
 def _reduce_with_numpy(kind: int, x: Array, axes: Shape, y: Array | None) -> Array:
-    if kind != _MERGED_BY[kind]:
-        return reduce(_MERGED_BY[kind], apply(np.abs, x) if y is None else apply(np.multiply, x, y), axes)
+    if y is not None:
+        return reduce(SUM, apply(np.multiply, x, y), axes)
     # Across rows NumPy adds one by one, which loses too much in float32.
     wide = kind == SUM and x.size >= SMALLEST_COMPILED and x.dtype == np.float32
     result: Array = QUIET.copy().run(_UFUNCS[kind].reduce, x, axes, float if wide else x.dtype, out=..., keepdims=True)

@@ -11,27 +11,39 @@ import numpy as np
 
 from .compiler import Kernel, jit, kernel
 from .llvm.calls import call_address
-from .llvm.memory import Arrays, Numbers, WordArray, Words, address, array_at, stack_words
+from .llvm.memory import MAX_ITEMS, Arrays, Numbers, WordArray, Words, address, stack_words
 from .llvm.ufunc_loop import loop_address
 from .team import share, threaded
 
-MAX_OPERANDS = 12
 MAX_AXES = 64  # NumPy's own limit
-STEP_TABLE = MAX_OPERANDS * MAX_AXES
+STEP_TABLE = MAX_ITEMS * MAX_AXES
 ELEMENTS_PER_THREAD = 12_000
 
 
 @jit
 def _broadcast_step(arrays: Arrays, operand: int, axis_from_end: int) -> int:
-    array = array_at(arrays, operand)
+    array = arrays[operand]
     axis = array.ndim - axis_from_end
     return array.strides[axis] if axis >= 0 and array.shape[axis] != 1 else 0
 
 
 @jit
+def _all_broadcast_to_last(arrays: Arrays, count: int) -> bool:
+    result = arrays[count - 1]
+    for operand in range(count - 1):
+        array = arrays[operand]
+        if array.ndim > result.ndim:
+            return False
+        for axis in range(array.ndim):
+            if array.shape[axis] != 1 and array.shape[axis] != result.shape[result.ndim - array.ndim + axis]:
+                return False
+    return True
+
+
+@jit
 def _merge_axes(arrays: Arrays, count: int, sizes: Words, steps: Words) -> int:
     """Describe the walk in as few axes as possible, innermost first, in the result's memory order."""
-    result, order, kept = array_at(arrays, count - 1), stack_words(MAX_AXES), 0
+    result, order, kept = arrays[count - 1], stack_words(MAX_AXES), 0
     for axis in range(result.ndim):
         if result.shape[axis] != 1:
             place = kept
@@ -60,10 +72,10 @@ def _walk(
     part: int, parts: int, loop: int, data: int, arrays: Arrays, count: int, total: int, axes: int, sizes: Words, steps: Words
 ) -> None:
     position, end = share(total, 64, part, parts)
-    pointers, index, length = stack_words(MAX_OPERANDS), stack_words(MAX_AXES), stack_words(1)
-    starts, rest = stack_words(MAX_OPERANDS), position
+    pointers, index, length = stack_words(MAX_ITEMS), stack_words(MAX_AXES), stack_words(1)
+    starts, rest = stack_words(MAX_ITEMS), position
     for operand in range(count):
-        starts[operand] = address(array_at(arrays, operand).data)
+        starts[operand] = address(arrays[operand].data)
     for axis in range(axes):
         rest, index[axis] = divmod(rest, sizes[axis])
     while position < end:
@@ -84,8 +96,10 @@ def _walk(
 
 
 @kernel()
-def run_loop(board: WordArray, loop: int, loop_data: int, arrays: Arrays, count: int, numbers: Numbers) -> None:
-    """`arrays` holds the inputs and then the results. The last of them has the full shape."""
+def run_loop(board: WordArray, loop: int, loop_data: int, arrays: Arrays, count: int, numbers: Numbers) -> bool:
+    """`arrays` holds the inputs and then the results. Does nothing, and says so, unless all fit the last."""
+    if not _all_broadcast_to_last(arrays, count):
+        return False
     sizes, steps = stack_words(MAX_AXES), stack_words(STEP_TABLE)
     axes, total = _merge_axes(arrays, count, sizes, steps), 1
     for axis in range(axes):
@@ -93,6 +107,7 @@ def run_loop(board: WordArray, loop: int, loop_data: int, arrays: Arrays, count:
     if total:
         job = loop, loop_data or address(numbers), arrays, count, total, axes, sizes, steps
         _walk(board, total // ELEMENTS_PER_THREAD, job)
+    return True
 
 
 def compile_loop(formula: Callable[..., Any], name: str, dtype: np.dtype[Any], arrays: int, numbers: int) -> Kernel:

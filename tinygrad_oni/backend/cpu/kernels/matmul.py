@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from .compiler import jit, kernel
-from .llvm.memory import Array, WordArray
+from .llvm.memory import Array, Scratch, WordArray
 from .llvm.simd import lanes
 from .llvm.tile import Matrix
-from .product import copy_block, corner, multiply, null_matrix, scratch_of, step, transposed
+from .product import copy_block, corner, multiply, scratch_of, step, transposed
 from .team import share, threaded
 
 PRODUCTS_PER_THREAD = 200_000
@@ -36,7 +36,7 @@ def _my_batches(batches: int, part: int, parts: int) -> tuple[int, int, int, int
 
 @threaded
 def _matmul_part(
-    part: int, parts: int, scratch: Array, a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float
+    part: int, parts: int, scratch: Scratch, a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float
 ) -> None:
     batches, rows, columns, depth = _extents(a, out)
     first, last, piece, pieces = _my_batches(batches, part, parts)
@@ -49,7 +49,7 @@ def _matmul_part(
         left, right = share(columns, size, piece, pieces)
     for batch in range(first, last):
         multiply(
-            scratch_of(scratch, part),
+            scratch_of(scratch, part, out.data),
             bottom - top,
             right - left,
             depth,
@@ -65,7 +65,7 @@ def _matmul_part(
 
 @kernel(multiply)
 def matmul(
-    board: WordArray, scratch: Array, a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float
+    board: WordArray, scratch: Scratch, a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float
 ) -> None:
     batches, rows, columns, depth = _extents(a, out)
     work = batches * max(rows, lanes(out.data)) * max(columns, lanes(out.data)) * depth
@@ -81,15 +81,16 @@ def _triangle_cut(order: int, size: int, piece: int, pieces: int) -> int:
 
 
 @threaded
-def _gram_part(part: int, parts: int, scratch: Array, x: Array, out: Array, alpha: float, shift: float) -> None:
+def _gram_part(part: int, parts: int, scratch: Scratch, x: Array, addend: Array, out: Array, alpha: float, beta: float, shift: float) -> None:
     batches, order, _, depth = _extents(x, out)
     first, last, piece, pieces = _my_batches(batches, part, parts)
     size = lanes(out.data)
     left, right = _triangle_cut(order, size, piece, pieces), _triangle_cut(order, size, piece + 1, pieces)
-    rows, columns, nothing = order - left, right - left, null_matrix(out.data)
+    rows, columns, memory = order - left, right - left, scratch_of(scratch, part, out.data)
     for batch in range(first, last):
         a, c = corner(_matrix_at(x, batch), left, 0), corner(_matrix_at(out, batch), left, left)
-        multiply(scratch_of(scratch, part), rows, columns, depth, a, transposed(a), c, nothing, alpha, 0.0, True)
+        start = corner(_matrix_at(addend, batch), left, left)
+        multiply(memory, rows, columns, depth, a, transposed(a), c, start, alpha, beta, True)
         for j in range(0, columns, size):
             below, beside = corner(c, j + size, j), corner(c, j, j + size)
             copy_block(min(size, columns - j), rows - j - size, transposed(below), beside.data, c.row)
@@ -98,6 +99,6 @@ def _gram_part(part: int, parts: int, scratch: Array, x: Array, out: Array, alph
 
 
 @kernel(multiply)
-def gram(board: WordArray, scratch: Array, x: Array, out: Array, alpha: float, shift: float) -> None:
+def gram(board: WordArray, scratch: Scratch, x: Array, addend: Array, out: Array, alpha: float, beta: float, shift: float) -> None:
     batches, order, _, depth = _extents(x, out)
-    _gram_part(board, batches * order * order * depth // (2 * PRODUCTS_PER_THREAD), (scratch, x, out, alpha, shift))
+    _gram_part(board, batches * order * order * depth // (2 * PRODUCTS_PER_THREAD), (scratch, x, addend, out, alpha, beta, shift))

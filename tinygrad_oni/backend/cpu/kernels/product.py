@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..threads import SCRATCH_BYTES
 from .compiler import jit, routine
 from .llvm.host import VECTOR_BYTES
-from .llvm.memory import Array, Pointer, address, itemsize, pointer_at
+from .llvm.memory import Array, Pointer, Scratch, address, itemsize, pointer_at
 from .llvm.simd import lanes, load, store, transpose_square
 from .llvm.tile import TILE_ROWS, TILE_VECTORS, Matrix, tile
 
@@ -56,8 +56,8 @@ def step(array: Array, axis_from_end: int) -> int:
 
 
 @jit
-def scratch_of(scratch: Array, part: int) -> Pointer:
-    return scratch.data + part * step(scratch, 2)
+def scratch_of(scratch: Scratch, part: int, like: Pointer) -> Pointer:
+    return pointer_at(address(scratch.data) + part * scratch.strides[0], like)
 
 
 @routine()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..reductions import DOT, LARGEST, LARGEST_MAGNITUDE, SMALLEST
+from ..reductions import DOT, LARGEST, SMALLEST
 from .compiler import jit, kernel
 from .llvm.memory import Array, Pointer, WordArray
 from .llvm.simd import Vector, across_lanes, filled, lanes, lanewise, load, load_padded, store
@@ -17,7 +17,6 @@ add = lanewise(lambda xp, a, b: a + b)
 add_product = lanewise(lambda xp, total, a, b: total + a * b)
 larger = lanewise(lambda xp, a, b: xp.maximum(a, b))
 smaller = lanewise(lambda xp, a, b: xp.minimum(a, b))
-magnitude = lanewise(lambda xp, a: xp.abs(a))
 lane_sum = across_lanes(lambda xp, a, b: a + b)
 lane_max = across_lanes(lambda xp, a, b: xp.maximum(a, b))
 lane_min = across_lanes(lambda xp, a, b: xp.minimum(a, b))
@@ -38,7 +37,7 @@ def _absorb(kind: int, total: Vector, x: Pointer, y: Pointer, offset: int, count
     values = load_padded(x + offset, count, _neutral(kind))
     if kind == DOT:
         return add_product(total, values, load(y + offset, count))
-    return _merge(kind, total, magnitude(values) if kind == LARGEST_MAGNITUDE else values)
+    return _merge(kind, total, values)
 
 
 @jit

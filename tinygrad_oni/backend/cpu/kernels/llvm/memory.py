@@ -18,15 +18,18 @@ from numba.extending import (
     unbox,
 )
 
+from .lanes import call_llvm
+
 Pointer: TypeAlias = Any  # to the kernel's float type; `pointer + n` moves n elements
 Words: TypeAlias = Any  # a pointer to int64
 Array: TypeAlias = Any  # has data, ndim, shape and strides (in bytes); None arrives with null data
+Scratch: TypeAlias = Any  # an Array of bytes, one row per thread
 WordArray: TypeAlias = Any  # an Array of int64
-Arrays: TypeAlias = Any  # a Python tuple of arrays of any dtype, read with `array_at`
+Arrays: TypeAlias = Any  # a Python tuple of arrays and numbers that ends in an array; numbers arrive as 0-d
 Numbers: TypeAlias = Any  # a Python tuple of floats, which arrives as a pointer to float64
 
 WORD = ir.IntType(64)
-MAX_NUMBERS = 16
+MAX_ITEMS = 16  # in a tuple
 
 
 def define(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -109,21 +112,36 @@ for _field in ("data", "ndim", "shape", "strides"):
     make_attribute_wrapper(ArrayType, _field, _field)
 
 
-def _read_header(context: Any, builder: Any, array: ArrayType, ndarray: Any) -> Any:
-    # These four fields follow the object header in PyArrayObject, which is NumPy's public ABI.
-    fields = builder.gep(builder.bitcast(ndarray, cgutils.voidptr_t), [WORD(object.__basicsize__)])
-    return builder.load(builder.bitcast(fields, context.get_value_type(array).as_pointer()))
+def _object_field(builder: Any, python_object: Any, offset: int, kind: Any) -> Any:
+    field = builder.gep(builder.bitcast(python_object, cgutils.voidptr_t), [WORD(offset)])
+    return builder.load(builder.bitcast(field, kind.as_pointer()))
+
+
+# Offsets in PyObject, and in PyArrayObject and PyArray_Descr, which are NumPy's public ABI.
+_HEADER = object.__basicsize__
+_TYPE_OF, _DESCR_OF_ARRAY, _CHAR_OF_DESCR = _HEADER - 8, _HEADER + 40, _HEADER + 9
+
+
+def _read_array(c: Any, array: ArrayType, ndarray: Any, check: Any = cgutils.true_bit) -> Any:
+    builder = c.builder
+    if isinstance(array.dtype, types.Float):
+        descr = _object_field(builder, ndarray, _DESCR_OF_ARRAY, cgutils.voidptr_t)
+        char = _object_field(builder, descr, _CHAR_OF_DESCR, cgutils.int8_t)
+        expected = cgutils.int8_t(ord(np.dtype(array.dtype.name).char))
+        with builder.if_then(builder.and_(check, builder.icmp_unsigned("!=", char, expected)), likely=False):
+            c.pyapi.err_set_string("PyExc_TypeError", f"a kernel for {array.dtype} was given another dtype")
+    return _object_field(builder, ndarray, _HEADER, c.context.get_value_type(array))
 
 
 @unbox(ArrayType)
 def _unbox_array(array: ArrayType, ndarray: Any, c: Any) -> Any:
     header = cgutils.alloca_once_value(c.builder, c.context.get_constant_null(array))
     with c.builder.if_then(c.builder.icmp_unsigned("!=", ndarray, c.pyapi.borrow_none())):
-        c.builder.store(_read_header(c.context, c.builder, array, ndarray), header)
-    return NativeValue(c.builder.load(header))
+        c.builder.store(_read_array(c, array, ndarray), header)
+    return NativeValue(c.builder.load(header), is_error=c.pyapi.c_api_error())
 
 
-class ArraysType(types.Opaque):
+class ArraysType(types.CPointer):
     pass
 
 
@@ -131,31 +149,40 @@ class NumbersType(types.CPointer):
     pass
 
 
-register_model(ArraysType)(models.OpaqueModel)
+register_model(ArraysType)(models.PointerModel)
 register_model(NumbersType)(models.PointerModel)
-unbox(ArraysType)(lambda _, arrays, c: NativeValue(arrays))
 
 
-@intrinsic
-def array_at(_: Any, arrays: Any, index: Any) -> Any:
-    array = ArrayType(types.uint8)
+def _tuple_item(c: Any, python_tuple: Any, index: Any) -> Any:
+    return call_llvm(c.builder, "PyTuple_GetItem", c.pyapi.pyobj, python_tuple, index)
 
-    @define(array, arrays, types.int64)
-    def typed(context: Any, builder: Any, python_tuple: Any, position: Any) -> Any:
-        first = builder.gep(python_tuple, [WORD(tuple.__basicsize__)])
-        items = builder.bitcast(first, cgutils.voidptr_t.as_pointer())
-        return _read_header(context, builder, array, builder.load(builder.gep(items, [position])))
 
-    return typed
+@unbox(ArraysType)
+def _unbox_arrays(arrays: ArraysType, python_tuple: Any, c: Any) -> Any:
+    builder, array = c.builder, arrays.dtype
+    headers = cgutils.alloca_once(builder, c.context.get_value_type(array), size=MAX_ITEMS)
+    numbers = cgutils.alloca_once(builder, c.context.get_value_type(array.dtype), size=MAX_ITEMS)
+    count = c.pyapi.tuple_size(python_tuple)
+    last = builder.sub(count, WORD(1))
+    ndarray_type = _object_field(builder, _tuple_item(c, python_tuple, last), _TYPE_OF, WORD)
+    with cgutils.for_range(builder, count) as loop:
+        item, header = _tuple_item(c, python_tuple, loop.index), builder.gep(headers, [loop.index])
+        is_array = builder.icmp_unsigned("==", _object_field(builder, item, _TYPE_OF, WORD), ndarray_type)
+        with builder.if_else(is_array) as (then, otherwise):
+            with then:  # the last array is the result, which may hold truth values
+                builder.store(_read_array(c, array, item, builder.icmp_signed("<", loop.index, last)), header)
+            with otherwise:
+                number = builder.gep(numbers, [loop.index])
+                builder.store(c.context.cast(builder, c.pyapi.float_as_double(item), types.float64, array.dtype), number)
+                builder.store(builder.insert_value(c.context.get_constant_null(array), number, 0), header)
+    return NativeValue(headers, is_error=c.pyapi.c_api_error())
 
 
 @unbox(NumbersType)
 def _unbox_numbers(_: Any, python_tuple: Any, c: Any) -> Any:
-    numbers = cgutils.alloca_once(c.builder, ir.DoubleType(), size=MAX_NUMBERS)
+    numbers = cgutils.alloca_once(c.builder, ir.DoubleType(), size=MAX_ITEMS)
     with cgutils.for_range(c.builder, c.pyapi.tuple_size(python_tuple)) as loop:
-        getter = ir.FunctionType(c.pyapi.pyobj, [c.pyapi.pyobj, WORD])
-        get_item = cgutils.get_or_insert_function(c.builder.module, getter, "PyTuple_GetItem")
-        number = c.pyapi.float_as_double(c.builder.call(get_item, [python_tuple, loop.index]))
+        number = c.pyapi.float_as_double(_tuple_item(c, python_tuple, loop.index))
         c.builder.store(number, c.builder.gep(numbers, [loop.index]))
     return NativeValue(numbers, is_error=c.pyapi.c_api_error())
 
@@ -170,7 +197,8 @@ def argument_types(dtype: np.dtype[Any]) -> dict[str, Any]:
         "Pointer": types.CPointer(real),
         "Words": types.CPointer(types.int64),
         "Array": ArrayType(real),
+        "Scratch": ArrayType(types.uint8),
         "WordArray": ArrayType(types.int64),
-        "Arrays": ArraysType("Arrays"),
+        "Arrays": ArraysType(ArrayType(real)),
         "Numbers": NumbersType(types.float64),
     }

@@ -1,5 +1,6 @@
 """Turns a formula into a vectorised inner loop with the calling convention of NumPy's ufuncs."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,46 +13,37 @@ from .memory import WORD, define
 from .simd import VectorType, emit_load, emit_store, result_count
 
 
+STAGED_ELEMENTS = 256
+
+
 class _Operand:
-    """One array of the loop, which may be contiguous, broadcast or strided."""
+    """One array of the loop. Unless it is contiguous, the vector code sees a buffer in its place."""
 
-    def __init__(self, xp: LaneMath, start: Any, step: Any, itemsize: int) -> None:
-        self.xp, self.builder, self.start, self.step = xp, xp.builder, start, step
-        self.is_contiguous = self.builder.icmp_signed("==", step, WORD(itemsize))
-        self.staging = cgutils.alloca_once(self.builder, xp.vector, zfill=True)
+    def __init__(self, xp: LaneMath, start: Any, step: Any, itemsize: int, *, is_result: bool) -> None:
+        builder = self.builder = xp.builder
+        self.xp, self.start, self.step = xp, start, step
+        self.is_contiguous = builder.icmp_signed("==", step, WORD(itemsize))
+        self.is_broadcast = cgutils.false_bit if is_result else cgutils.is_null(builder, step)
+        self.is_strided = builder.not_(builder.or_(self.is_contiguous, self.is_broadcast))
+        self.buffer = cgutils.alloca_once(builder, xp.vector.element, size=STAGED_ELEMENTS)
+        # A broadcast operand reads one vector again and again, which keeps branches out of the loop.
+        self.index_mask = builder.select(self.is_broadcast, WORD(0), WORD(-1))
+        with builder.if_then(self.is_broadcast):
+            emit_store(builder, self.buffer, xp.lift(builder.load(self._element(WORD(0)))))
 
-    def element(self, index: Any) -> Any:
-        location = self.builder.add(self.start, self.builder.mul(index, self.step))
-        return self.builder.inttoptr(location, self.xp.vector.element.as_pointer())
+    def _element(self, index: Any) -> Any:
+        return self.builder.inttoptr(self.builder.add(self.start, self.builder.mul(index, self.step)), self.buffer.type)
 
-    def _stage(self, first: Any, count: Any, *, writing: bool) -> None:
+    def stage(self, block: Any, count: Any, *, writing: bool) -> None:
         builder = self.builder
-        staged = builder.bitcast(self.staging, self.xp.vector.element.as_pointer())
-        with cgutils.for_range(builder, WORD(self.xp.vector.count) if count is None else count) as lane:
-            ends = [self.element(builder.add(first, lane.index)), builder.gep(staged, [lane.index])]
+        with builder.if_then(self.is_strided, likely=False), cgutils.for_range(builder, count) as loop:
+            ends = [self._element(builder.add(block, loop.index)), builder.gep(self.buffer, [loop.index])]
             source, target = reversed(ends) if writing else ends
             builder.store(builder.load(source), target)
 
-    def read(self, first: Any, count: Any) -> Any:
-        builder, value = self.builder, cgutils.alloca_once(self.builder, self.xp.vector)
-        with builder.if_else(self.is_contiguous, likely=True) as (contiguous, otherwise):
-            with contiguous:
-                builder.store(emit_load(builder, self.xp.vector, self.element(first), count), value)
-            with otherwise, builder.if_else(cgutils.is_null(builder, self.step), likely=True) as (broadcast, strided):
-                with broadcast:
-                    builder.store(self.xp.lift(builder.load(self.element(WORD(0)))), value)
-                with strided:
-                    self._stage(first, count, writing=False)
-                    builder.store(builder.load(self.staging), value)
-        return self.xp.wrap(builder.load(value))
-
-    def write(self, first: Any, count: Any, value: Any) -> None:
-        with self.builder.if_else(self.is_contiguous, likely=True) as (contiguous, strided):
-            with contiguous:
-                emit_store(self.builder, self.element(first), value, count)
-            with strided:
-                self.builder.store(value, self.staging)
-                self._stage(first, count, writing=True)
+    def pointer(self, block: Any, index: Any) -> Any:
+        first = self.builder.select(self.is_contiguous, self._element(block), self.buffer)
+        return self.builder.gep(first, [self.builder.and_(index, self.index_mask)])
 
 
 def loop_address(formula: Callable[..., Any], dtype: Any, arrays: int, numbers: int) -> Any:
@@ -65,23 +57,34 @@ def loop_address(formula: Callable[..., Any], dtype: Any, arrays: int, numbers: 
         def entry(table: Any, index: int) -> Any:
             return builder.load(builder.gep(table, [WORD(index)]))
 
-        xp = LaneMath(builder, vector)
+        xp, total = LaneMath(builder, vector), entry(length, 0)
         operands = [
-            _Operand(xp, entry(pointers, i), entry(steps, i), dtype.bitwidth // 8) for i in range(arrays + (results or 1))
+            _Operand(xp, entry(pointers, i), entry(steps, i), dtype.bitwidth // 8, is_result=i >= arrays)
+            for i in range(arrays + (results or 1))
         ]
+        inputs, outputs = operands[:arrays], operands[arrays:]
         scalars = [xp.wrap(entry(constants, i)) for i in range(numbers)]
 
-        def emit_step(first: Any, count: Any) -> None:
-            values = formula(xp, *[operand.read(first, count) for operand in operands[:arrays]], *scalars)
-            for operand, value in zip(operands[arrays:], values if results else [values]):
-                operand.write(first, count, xp.lift(value))
+        def emit_vector(block: Any, index: Any, count: Any) -> None:
+            loaded = [xp.wrap(emit_load(builder, vector, x.pointer(block, index), count)) for x in inputs]
+            values = formula(xp, *loaded, *scalars)
+            for output, value in zip(outputs, values if results else [values]):
+                emit_store(builder, output.pointer(block, index), xp.lift(value), count)
 
-        rest = builder.urem(entry(length, 0), WORD(vector.count))
-        whole = builder.sub(entry(length, 0), rest)
-        with cgutils.for_range_slice(builder, WORD(0), whole, WORD(vector.count)) as (first, _):
-            emit_step(first, None)
-        with builder.if_then(cgutils.is_not_null(builder, rest)):
-            emit_step(whole, rest)
+        any_strided = functools.reduce(builder.or_, [operand.is_strided for operand in operands])
+        block_size = builder.select(any_strided, WORD(STAGED_ELEMENTS), total)
+        with cgutils.for_range_slice(builder, WORD(0), total, block_size) as (block, _):
+            left = builder.sub(total, block)
+            count = builder.select(builder.icmp_signed("<", left, block_size), left, block_size)
+            whole = builder.and_(count, WORD(-vector.count))
+            for operand in inputs:
+                operand.stage(block, count, writing=False)
+            with cgutils.for_range_slice(builder, WORD(0), whole, WORD(vector.count)) as (index, _):
+                emit_vector(block, index, None)
+            with builder.if_then(builder.icmp_signed("<", whole, count)):
+                emit_vector(block, whole, builder.sub(count, whole))
+            for operand in outputs:
+                operand.stage(block, count, writing=True)
         builder.ret_void()
 
     @intrinsic
