@@ -12,7 +12,7 @@ from tinygrad_oni.autograd.record import is_recorded
 
 from . import functional as F
 from . import init
-from .functional.oni import check_settings
+from .functional.oni import check_settings, orthogonal_factors
 from .linear import Affine, Linear
 from .module import Module
 from .parameter import Parameter
@@ -89,9 +89,10 @@ class ONILayer(Affine):
 
     def effective_weight(self) -> Tensor:
         """The weight that the layer applies."""
-        rows = self._orthogonal_rows()
-        factor = self.scale if self.gain is None else (self.scale * self.gain).view(-1, *[1] * (rows.ndim - 1))
-        return self._as_rows(rows * factor)
+        return self._as_rows(self._scaled(self._orthogonal_rows()))
+
+    def _scaled(self, rows: Tensor) -> Tensor:
+        return rows * (self.scale if self.gain is None else (self.scale * self.gain).view(-1, *[1] * (rows.ndim - 1)))
 
     @no_grad()
     def singular_values(self) -> Tensor:
@@ -133,3 +134,10 @@ class ONILinear(ONILayer, Linear, plain=Linear):
     ) -> None:
         Linear.__init__(self, in_features, out_features, bias, device, dtype)
         self._configure(**settings)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.oni_groups > 1 or input.numel() >= self.in_features**2 or not is_recorded(self.weight):
+            return super().forward(input)
+        # With fewer samples than features, two products with the input cost less than forming the weight.
+        first, *rest = orthogonal_factors(self.weight, self.iterations, self.center, 1)
+        return F.linear(F.linear(input, rest[0]) if rest else input, self._scaled(first), self.bias)

@@ -4,7 +4,7 @@ from .cpu.buffers import empty, empty_like, inverse_order
 from .cpu.copies import assign, copy, expand, full, restride, row_major, row_major_copy
 from .cpu.elementwise import Formula, add_into, apply, broadcast_shape
 from .cpu.gather import Distinct, is_distinct, sum_into, take
-from .cpu.products import gram, matmul, plus_transpose
+from .cpu.products import matmul
 from .cpu.quiet import quietly
 from .cpu.reductions import DOT, LARGEST, SMALLEST, SUM, reduce, softmax
 from .cpu.threads import get_num_threads, set_num_threads
@@ -26,11 +26,9 @@ __all__ = [
     "expand",
     "full",
     "get_num_threads",
-    "gram",
     "inverse_order",
     "is_distinct",
     "matmul",
-    "plus_transpose",
     "quietly",
     "reduce",
     "restride",

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from .. import backend
 from ..autograd.deferred import Deferred
 from ..autograd.mode import state
@@ -21,32 +23,68 @@ __all__ = ["addmm", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "outer"]
 
 
 def product(
-    a: Tensor, b: Tensor, flip_a: bool, flip_b: bool, alpha: float = 1.0, addend: Tensor | None = None, beta: float = 1.0
+    a: Tensor,
+    b: Tensor,
+    flip_a: bool = False,
+    flip_b: bool = False,
+    alpha: float = 1.0,
+    addend: Tensor | None = None,
+    beta: float = 1.0,
+    symmetric: bool = False,
 ) -> Tensor:
-    """alpha A @ B + beta addend, where A is a or, with `flip_a`, its transpose, and B likewise."""
+    """alpha A @ B + beta addend, where A is a or, with `flip_a`, its transpose, and B likewise.
+
+    `symmetric` promises that the result is, which halves the work.
+    """
     left, right = a._array, b._array
     result = backend.matmul(
-        left.mT if flip_a else left, right.mT if flip_b else right, addend._array if addend is not None and beta else None, alpha, beta
+        left.mT if flip_a else left,
+        right.mT if flip_b else right,
+        addend._array if addend is not None and beta else None,
+        alpha,
+        beta,
+        shift=0.0 if symmetric else None,
     )
-    form = flip_a, flip_b, alpha, left.shape[:-2] == right.shape[:-2]
-    return record("matmul", result, (a, _left_grad, b, form), (b, _right_grad, a, form), _addend_edge(addend, beta))
+    form = flip_a, flip_b, alpha, left.ndim == right.ndim == 2 or left.shape[:-2] == right.shape[:-2]
+    return record("matmul", result, _addend_edge(addend, beta, result), (a, _left_grad, b, form), (b, _right_grad, a, form))
 
 
-def _addend_edge(addend: Tensor | None, beta: float) -> Input:
-    return (addend, identity) if beta == 1 else (addend, mul, beta) if beta else (addend, zero)
+def _addend_edge(addend: Tensor | None, beta: float, result: Array) -> Input:
+    if addend is None or beta == 1:
+        return addend, identity
+    return (addend, _scaled_grad if addend._array.shape == result.shape else mul, beta) if beta else (addend, zero)
+
+
+class _Scaled(Deferred):
+    __slots__ = ("array", "factor")
+
+    def __init__(self, array: Array, factor: float) -> None:
+        self.array, self.factor = array, factor
+
+    def add_to(self, total: Array | None) -> Array:
+        if total is None:
+            return backend.apply(np.multiply, self.array, self.factor)
+        _add_scaled.update((total,), self.array, (self.factor,))
+        return total
+
+
+_add_scaled = backend.Formula(lambda xp, total, x, factor: total + factor * x)
+
+
+def _scaled_grad(grad: Tensor, factor: float) -> Tensor | Deferred:
+    return mul(grad, factor) if state.recording else _Scaled(grad._array, float(factor))
 
 
 class _Product(Deferred):
     """A product that the kernel adds to the running gradient as it goes."""
 
-    __slots__ = ("a", "alpha", "b")
+    __slots__ = ("a", "alpha", "b", "plus_transpose")
 
-    def __init__(self, a: Array, b: Array, alpha: float) -> None:
-        self.a, self.b, self.alpha = a, b, alpha
+    def __init__(self, a: Array, b: Array, alpha: float, plus_transpose: bool = False) -> None:
+        self.a, self.b, self.alpha, self.plus_transpose = a, b, alpha, plus_transpose
 
     def add_to(self, total: Array | None) -> Array:
-        reusable = total if total is not None and total.flags.c_contiguous else None
-        return backend.matmul(self.a, self.b, total, self.alpha, 1.0, reusable)
+        return backend.matmul(self.a, self.b, total, self.alpha, overwrite=True, plus_transpose=self.plus_transpose)
 
 
 def _gradient(a: Tensor, b: Tensor, flip_a: bool, flip_b: bool, alpha: float, same_batch: bool) -> Tensor | Deferred:
@@ -71,16 +109,15 @@ def _right_grad(grad: Tensor, a: Tensor, form: tuple[bool, bool, float, bool]) -
 
 def gram(x: Tensor, alpha: float = 1.0, addend: Tensor | None = None, beta: float = 1.0, shift: float = 0.0) -> Tensor:
     """alpha x @ x.mT + beta addend + shift I, for a symmetric addend. Symmetry halves the work, both ways."""
-    result = backend.gram(x._array, alpha, None if addend is None else addend._array, beta, shift)
-    return record("gram", result, _addend_edge(addend, beta), (x, _gram_grad, x, alpha))
+    array = x._array
+    result = backend.matmul(array, array.mT, None if addend is None else addend._array, alpha, beta, shift=shift)
+    return record("gram", result, _addend_edge(addend, beta, result), (x, _gram_grad, x, alpha))
 
 
 def _gram_grad(grad: Tensor, x: Tensor, alpha: float) -> Tensor | Deferred:
-    return _gradient(_plus_transpose(grad), x, False, False, alpha, True)
-
-
-def _plus_transpose(x: Tensor) -> Tensor:
-    return record("symmetrize", backend.plus_transpose(x._array), (x, _plus_transpose))
+    if state.recording:
+        return product(grad + grad.mT, x, alpha=alpha)
+    return _Product(grad._array, x._array, alpha, plus_transpose=True)
 
 
 def rows_times_matrix(x: Tensor, matrix: Tensor, flip: bool, addend: Tensor | None = None) -> Tensor:
@@ -98,7 +135,7 @@ def rows_times_matrix(x: Tensor, matrix: Tensor, flip: bool, addend: Tensor | No
 def matmul(input: Operand, other: Operand) -> Tensor:
     """The matrix product. Vectors count as a row on the left and a column on the right, and batches broadcast."""
     if isinstance(input, Tensor) and isinstance(other, Tensor) and input._array.ndim == other._array.ndim >= 2:
-        return product(input, other, False, False)
+        return product(input, other)
     a, b = as_operand(input), as_operand(other)
     if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a._array.ndim and b._array.ndim):
         raise RuntimeError("both operands of matmul need at least one dimension: use * to multiply by a number")
@@ -106,7 +143,7 @@ def matmul(input: Operand, other: Operand) -> Tensor:
         return squeeze(matmul(a, unsqueeze(b, 1)), -1)
     if b._array.ndim == 2:
         return rows_times_matrix(a, b, flip=False)
-    return squeeze(product(unsqueeze(a, 0), b, False, False), -2) if a.ndim == 1 else product(a, b, False, False)
+    return squeeze(product(unsqueeze(a, 0), b), -2) if a.ndim == 1 else product(a, b)
 
 
 @method("__rmatmul__")

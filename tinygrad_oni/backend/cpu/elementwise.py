@@ -11,7 +11,7 @@ import numpy as np
 from ..types import Array, DType, Scalar, Shape
 from .buffers import empty, empty_like
 from .loader import KERNEL_DTYPES, Kernels
-from .quiet import QUIET, quietly
+from .quiet import QUIET
 from .threads import current_team
 
 # Below these sizes NumPy is as quick, and nothing has to be compiled.
@@ -75,10 +75,14 @@ def apply(ufunc: np.ufunc, *operands: Array | Scalar) -> Array:
             loop = _numpy_loop(ufunc, operand.dtype)
             if loop:
                 return _run(loop, operands, operand)
+    return _with_numpy(ufunc, operands, None)
+
+
+def _with_numpy(function: Callable[..., Any], operands: Sequence[Any], dtype: DType | None) -> Array:
     try:
-        return np.asarray(QUIET.copy().run(ufunc, *operands))
+        return np.asarray(QUIET.copy().run(function, *operands), dtype)
     except ValueError:
-        broadcast_shape(*map(np.shape, operands))
+        broadcast_shape(*[x.shape for x in operands if type(x) is np.ndarray])
         raise
 
 
@@ -130,10 +134,7 @@ class Formula:
                 dtype = operand.dtype
                 if operand.size >= SMALLEST_FUSED and dtype in KERNEL_DTYPES:
                     return _run(self._loops.get(dtype) or self._compile(dtype, len(operands), 0), operands, operand)
-        shape = broadcast_shape(*[x.shape for x in operands if type(x) is np.ndarray])
-        result = np.empty(shape, dtype)
-        result[...] = quietly(self.function, np, *[dtype.type(x) if type(x) is float else x for x in operands])
-        return result
+        return _with_numpy(self.function, (np, *operands), dtype)
 
     def update(self, state: tuple[Array, ...], extra: Array, numbers: tuple[float, ...]) -> None:
         """`state = function(xp, *state, extra, *numbers)` in place, for float arrays of one dtype and shape."""

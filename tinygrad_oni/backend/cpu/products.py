@@ -6,8 +6,8 @@ import numpy as np
 
 from ..types import Array, DType, Shape
 from .buffers import empty
-from .copies import SMALLEST_TRANSPOSED, expand, row_major
-from .elementwise import apply, broadcast_shape
+from .copies import expand, row_major
+from .elementwise import broadcast_shape
 from .loader import KERNEL_DTYPES, Kernels
 from .quiet import QUIET
 from .threads import current_team
@@ -16,8 +16,7 @@ from .threads import current_team
 SMALLEST_COMPILED = 512
 
 _matmul = Kernels("matmul", "matmul")
-_gram = Kernels("matmul", "gram")
-_plus_transpose = Kernels("transpose", "plus_transpose")
+_symmetric_matmul = Kernels("matmul", "symmetric_matmul")
 
 
 def _stacked(array: Array, batch: Shape) -> Array:
@@ -28,11 +27,20 @@ def _stacked(array: Array, batch: Shape) -> Array:
 
 
 def matmul(
-    a: Array, b: Array, addend: Array | None = None, alpha: float = 1.0, beta: float = 1.0, out: Array | None = None
+    a: Array,
+    b: Array,
+    addend: Array | None = None,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    *,
+    overwrite: bool = False,
+    plus_transpose: bool = False,
+    shift: float | None = None,
 ) -> Array:
     """alpha a @ b + beta addend, for matrices of one dtype whose batch axes broadcast.
 
-    `out` is None or the addend, if that is row-major and of the result's shape.
+    `overwrite` allows the result to take the addend's place. `plus_transpose` multiplies by a + a.mT.
+    A `shift` promises that the result is symmetric, so that half of it is mirrored, and is added to its diagonal.
     """
     a_shape, b_shape, dtype = a.shape, b.shape, a.dtype
     rows, depth, columns = a_shape[-2], a_shape[-1], b_shape[-1]
@@ -42,18 +50,27 @@ def matmul(
     shape = (*batch, rows, columns)
     if b.dtype != dtype:
         raise RuntimeError(f"a matrix product needs operands of one dtype, but got {dtype} and {b.dtype}")
-    if addend is not None:
-        addend = _checked_addend(addend, shape, dtype)
-    if out is None:
+    if (plus_transpose and rows != depth) or (shift is not None and rows != columns):
+        raise RuntimeError(f"shapes {a_shape} and {b_shape} are not square where symmetry needs them to be")
+    if addend is None:
         out = empty(shape, dtype)
+    else:
+        addend = _checked_addend(addend, shape, dtype)
+        out = addend if overwrite and addend.shape == shape and addend.flags.c_contiguous else empty(shape, dtype)
     if out.size * depth < SMALLEST_COMPILED or dtype not in KERNEL_DTYPES:
-        return QUIET.copy().run(_matmul_with_numpy, a, b, addend, alpha, beta, out)
+        return QUIET.copy().run(_matmul_with_numpy, a, b, addend, alpha, beta, out, plus_transpose, shift)
     target = out
     if batch:
         a, b, target = _stacked(a, batch), _stacked(b, batch), out.reshape(-1, rows, columns)
         addend = None if addend is None else _stacked(addend, batch)
     team = current_team()
-    _matmul[dtype](team.board, team.scratch.memory, a, b, addend, target, alpha, beta)
+    if plus_transpose:
+        a = row_major(a)
+        _matmul[dtype](team.board, team.scratch.memory, a, a.mT, b, addend, target, alpha, beta)
+    elif shift is None:
+        _matmul[dtype](team.board, team.scratch.memory, a, None, b, addend, target, alpha, beta)
+    else:
+        _symmetric_matmul[dtype](team.board, team.scratch.memory, a, b, addend, target, alpha, beta, shift)
     return out
 
 
@@ -67,33 +84,12 @@ def _checked_addend(addend: Array, shape: Shape, dtype: DType) -> Array:
     return row_major(expand(addend, own[:-1] + shape[-1:]))
 
 
-def _matmul_with_numpy(a: Array, b: Array, addend: Array | None, alpha: float, beta: float, out: Array) -> Array:
-    product = a @ b if alpha == 1 else alpha * (a @ b)
+def _matmul_with_numpy(
+    a: Array, b: Array, addend: Array | None, alpha: float, beta: float, out: Array, plus_transpose: bool, shift: float | None
+) -> Array:
+    product = (a + a.mT if plus_transpose else a) @ b
+    product = product if alpha == 1 else alpha * product
     out[...] = product if addend is None else product + (addend if beta == 1 else beta * addend)
-    return out
-
-
-def gram(x: Array, alpha: float, addend: Array | None, beta: float, shift: float) -> Array:
-    """alpha x @ x.mT + beta addend + shift I, for floats and a symmetric addend. Half is computed, and mirrored."""
-    order, dtype = x.shape[-2], x.dtype
-    out = target = empty((*x.shape[:-1], order), dtype)
-    if addend is not None:
-        addend = _checked_addend(addend, out.shape, dtype)
-    if not x.size:
-        return apply(np.add, matmul(x, x.mT, addend, alpha, beta), shift * np.eye(order, dtype=dtype))
-    if x.ndim > 2:
-        batch = x.shape[:-2]
-        x, target = _stacked(x, batch), out.reshape(-1, order, order)
-        addend = None if addend is None else _stacked(addend, batch)
-    team = current_team()
-    _gram[dtype](team.board, team.scratch.memory, x, addend, target, alpha, beta, shift)
-    return out
-
-
-def plus_transpose(x: Array) -> Array:
-    """x + x.mT, for square float matrices."""
-    if x.size < SMALLEST_TRANSPOSED:
-        return apply(np.add, x, x.mT)
-    out = empty(x.shape, x.dtype)
-    _plus_transpose[x.dtype](current_team().board, row_major(x), out.reshape(-1, *x.shape[-2:]))
+    if shift:
+        out += shift * np.eye(out.shape[-1], dtype=out.dtype)
     return out

@@ -1,4 +1,4 @@
-"""Matrix products and Gram matrices, alone or in batches, on all threads."""
+"""Matrix products, alone or in batches, on all threads."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from .compiler import jit, kernel
 from .llvm.memory import Array, Scratch, WordArray
 from .llvm.simd import lanes
 from .llvm.tile import Matrix
-from .product import copy_block, corner, multiply, scratch_of, step, transposed
+from .product import copy_block, corner, multiply, null_matrix, scratch_of, step, transposed
 from .team import share, threaded
 
 PRODUCTS_PER_THREAD = 200_000
@@ -36,7 +36,7 @@ def _my_batches(batches: int, part: int, parts: int) -> tuple[int, int, int, int
 
 @threaded
 def _matmul_part(
-    part: int, parts: int, scratch: Scratch, a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float
+    part: int, parts: int, scratch: Scratch, a: Array, more_a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float
 ) -> None:
     batches, rows, columns, depth = _extents(a, out)
     first, last, piece, pieces = _my_batches(batches, part, parts)
@@ -54,6 +54,7 @@ def _matmul_part(
             right - left,
             depth,
             corner(_matrix_at(a, batch), top, 0),
+            corner(_matrix_at(more_a, batch), top, 0),
             corner(_matrix_at(b, batch), 0, left),
             corner(_matrix_at(out, batch), top, left),
             corner(_matrix_at(addend, batch), top, left),
@@ -65,11 +66,11 @@ def _matmul_part(
 
 @kernel(multiply)
 def matmul(
-    board: WordArray, scratch: Scratch, a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float
+    board: WordArray, scratch: Scratch, a: Array, more_a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float
 ) -> None:
     batches, rows, columns, depth = _extents(a, out)
     work = batches * max(rows, lanes(out.data)) * max(columns, lanes(out.data)) * depth
-    _matmul_part(board, work // PRODUCTS_PER_THREAD, (scratch, a, b, addend, out, alpha, beta))
+    _matmul_part(board, work // PRODUCTS_PER_THREAD, (scratch, a, more_a, b, addend, out, alpha, beta))
 
 
 @jit
@@ -81,16 +82,16 @@ def _triangle_cut(order: int, size: int, piece: int, pieces: int) -> int:
 
 
 @threaded
-def _gram_part(part: int, parts: int, scratch: Scratch, x: Array, addend: Array, out: Array, alpha: float, beta: float, shift: float) -> None:
-    batches, order, _, depth = _extents(x, out)
+def _symmetric_part(part: int, parts: int, scratch: Scratch, a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float, shift: float) -> None:
+    batches, order, _, depth = _extents(a, out)
     first, last, piece, pieces = _my_batches(batches, part, parts)
     size = lanes(out.data)
     left, right = _triangle_cut(order, size, piece, pieces), _triangle_cut(order, size, piece + 1, pieces)
     rows, columns, memory = order - left, right - left, scratch_of(scratch, part, out.data)
     for batch in range(first, last):
-        a, c = corner(_matrix_at(x, batch), left, 0), corner(_matrix_at(out, batch), left, left)
-        start = corner(_matrix_at(addend, batch), left, left)
-        multiply(memory, rows, columns, depth, a, transposed(a), c, start, alpha, beta, True)
+        top, side = corner(_matrix_at(a, batch), left, 0), corner(_matrix_at(b, batch), 0, left)
+        c, start = corner(_matrix_at(out, batch), left, left), corner(_matrix_at(addend, batch), left, left)
+        multiply(memory, rows, columns, depth, top, null_matrix(memory), side, c, start, alpha, beta, True)
         for j in range(0, columns, size):
             below, beside = corner(c, j + size, j), corner(c, j, j + size)
             copy_block(min(size, columns - j), rows - j - size, transposed(below), beside.data, c.row)
@@ -99,6 +100,6 @@ def _gram_part(part: int, parts: int, scratch: Scratch, x: Array, addend: Array,
 
 
 @kernel(multiply)
-def gram(board: WordArray, scratch: Scratch, x: Array, addend: Array, out: Array, alpha: float, beta: float, shift: float) -> None:
-    batches, order, _, depth = _extents(x, out)
-    _gram_part(board, batches * order * order * depth // (2 * PRODUCTS_PER_THREAD), (scratch, x, addend, out, alpha, beta, shift))
+def symmetric_matmul(board: WordArray, scratch: Scratch, a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float, shift: float) -> None:
+    batches, order, _, depth = _extents(a, out)
+    _symmetric_part(board, batches * order * order * depth // (2 * PRODUCTS_PER_THREAD), (scratch, a, b, addend, out, alpha, beta, shift))

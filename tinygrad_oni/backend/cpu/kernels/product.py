@@ -6,7 +6,7 @@ from ..threads import SCRATCH_BYTES
 from .compiler import jit, routine
 from .llvm.host import VECTOR_BYTES
 from .llvm.memory import Array, Pointer, Scratch, address, itemsize, pointer_at
-from .llvm.simd import lanes, load, store, transpose_square
+from .llvm.simd import add, lanes, load, store, transpose_square
 from .llvm.tile import TILE_ROWS, TILE_VECTORS, Matrix, tile
 
 MAX_DEPTH = 400
@@ -96,13 +96,21 @@ def multiply_panel(
 
 
 @jit
+def _add_block(rows: int, columns: int, source: Matrix, target: Matrix) -> None:
+    for i in range(rows):
+        for j in range(0, columns, lanes(target.data)):
+            place, left = target.data + i * target.row + j, columns - j
+            store(place, add(load(place, left), load(source.data + i * source.row + j, left)), left)
+
+
+@jit
 def _streams_well(b: Matrix, width: int, rows: int) -> bool:
     """Whether the tile can read this panel where it lies, and would gain nothing from a copy."""
     if b.column != 1 or width % lanes(b.data):
         return False
     row_bytes = abs(b.row) * itemsize(b.data)
     aligned = (address(b.data) | row_bytes) % VECTOR_BYTES == 0
-    return rows <= 3 * TILE_ROWS or (aligned and row_bytes <= TILE_VECTORS * VECTOR_BYTES)
+    return rows <= 3 * TILE_ROWS or (aligned and row_bytes <= 1024)
 
 
 @routine(copy_block, multiply_panel)
@@ -112,6 +120,7 @@ def multiply(
     columns: int,
     depth: int,
     a: Matrix,
+    more_a: Matrix,
     b: Matrix,
     c: Matrix,
     addend: Matrix,
@@ -119,7 +128,10 @@ def multiply(
     beta: float,
     lower: bool,
 ) -> None:
-    """c = alpha a @ b + beta addend. With `lower`, blocks wholly above the diagonal are skipped."""
+    """c = alpha (a + more_a) @ b + beta addend. With `lower`, blocks wholly above the diagonal are skipped.
+
+    `more_a` and the addend may be null. If `more_a` is given, the rows of `a` are dense.
+    """
     size, element = lanes(scratch), itemsize(scratch)
     depth_step = even_step(depth, MAX_DEPTH, size)
     row_step = even_step(rows, BLOCK_BYTES // element // depth_step // size * size, size)
@@ -128,9 +140,14 @@ def multiply(
         span = min(depth_step, depth - k)
         for first in range(0, rows, row_step):
             last, block = min(first + row_step, rows), corner(a, first, k)
-            if abs(a.column) * element >= 2048 and columns > 2 * width_step:
+            copy = scratch + PANEL_BYTES // element
+            if address(more_a.data):
+                copy_block(last - first, span, corner(more_a, first, k), copy, depth_step)
+                _add_block(last - first, span, block, row_major(copy, depth_step))
+                block = row_major(copy, depth_step)
+            elif abs(a.column) * element >= 2048 and columns > 2 * width_step:
                 # Long strides land in few cache sets and many pages. An odd number of lines does neither.
-                copy, pitch = scratch + PANEL_BYTES // element, (row_step // size | 1) * size
+                pitch = (row_step // size | 1) * size
                 copy_block(span, last - first, transposed(block), copy, pitch)
                 block = transposed(row_major(copy, pitch))
             for j in range(0, min(columns, last) if lower else columns, width_step):

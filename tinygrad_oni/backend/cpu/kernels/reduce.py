@@ -7,13 +7,12 @@ import math
 from ..reductions import DOT, LARGEST, SMALLEST
 from .compiler import jit, kernel
 from .llvm.memory import Array, Pointer, WordArray
-from .llvm.simd import Vector, across_lanes, filled, lanes, lanewise, load, load_padded, store
+from .llvm.simd import Vector, across_lanes, add, filled, lanes, lanewise, load, load_padded, store
 from .product import ceil_div
 from .team import share, threaded
 
 ELEMENTS_PER_THREAD = 16_000
 
-add = lanewise(lambda xp, a, b: a + b)
 add_product = lanewise(lambda xp, total, a, b: total + a * b)
 larger = lanewise(lambda xp, a, b: xp.maximum(a, b))
 smaller = lanewise(lambda xp, a, b: xp.minimum(a, b))

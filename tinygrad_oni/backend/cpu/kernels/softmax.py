@@ -6,8 +6,8 @@ import math
 
 from .compiler import kernel
 from .llvm.memory import Array, Pointer, WordArray
-from .llvm.simd import filled, lanes, lanewise, load, load_padded, store
-from .reduce import add, lane_max, lane_sum, larger
+from .llvm.simd import add, filled, lanes, lanewise, load, load_padded, store
+from .reduce import lane_max, lane_sum, larger
 from .team import share, threaded
 
 ELEMENTS_PER_THREAD = 4_000

@@ -139,6 +139,9 @@ def lanewise(formula: Callable[..., Any]) -> Any:
     return apply
 
 
+add = lanewise(lambda xp, a, b: a + b)
+
+
 def across_lanes(merge: Callable[..., Any]) -> Any:
     """Make a jitted function that folds a vector into a scalar with `merge(xp, a, b)`."""
 
