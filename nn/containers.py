@@ -132,8 +132,9 @@ class Sequential(_List):
         return Sequential(dict(list(self._members().items())[index])) if isinstance(index, slice) else super().__getitem__(index)
 
     def forward(self, input: Any) -> Any:
-        for module in self:
-            input = module(input)
+        for module in vars(self).values():
+            if isinstance(module, Module):
+                input = module(input)
         return input
 
 

@@ -139,5 +139,7 @@ class ONILinear(ONILayer, Linear, plain=Linear):
         if self.oni_groups > 1 or input.numel() >= self.in_features**2 or not is_recorded(self.weight):
             return super().forward(input)
         # With fewer samples than features, two products with the input cost less than forming the weight.
-        first, *rest = orthogonal_factors(self.weight, self.iterations, self.center, 1)
-        return F.linear(F.linear(input, rest[0]) if rest else input, self._scaled(first), self.bias)
+        b, x = orthogonal_factors(self.weight, self.iterations, self.center, 1)
+        if b is None:
+            return F.linear(input, self._scaled(x), self.bias)
+        return F.linear(F.linear(input, x), self._scaled(b), self.bias)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from tinygrad_oni import Tensor
+from tinygrad_oni import Tensor, relu
 
 from . import functional as F
 from .module import Module
@@ -45,7 +45,7 @@ class Stateless(Module):
 
 class ReLU(Stateless, function=F.relu):
     def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
-        return input.relu_() if self.inplace else input.relu()  # the commonest layer skips the general path
+        return input.relu_() if self.inplace else relu(input)  # the commonest layer skips the general path
 
     inplace: bool
 

@@ -1,12 +1,13 @@
 """Each update rule, once, as one pass over a parameter and its state. The classes and the functions both call these."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
 from tinygrad_oni.backend import Formula
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import Array, DType
 
 _TINY = {np.dtype(kind): float(np.finfo(kind).tiny) for kind in (np.float32, np.float64)}
 
@@ -102,6 +103,16 @@ _adam = Formula(lambda xp, w, m, v, *rest: _adam_step(xp, w, m, v, None, *rest))
 _amsgrad = Formula(_adam_step)
 
 
+@functools.lru_cache(maxsize=8)  # all parameters of a group ask for the same
+def _adam_numbers(
+    dtype: DType, step: float, lr: float, beta1: float, beta2: float, eps: float, weight_decay: float, decoupled: bool, maximize: bool
+) -> tuple[float, ...]:
+    decay, shrink = (0.0, 1 - lr * weight_decay) if decoupled else (weight_decay, 1.0)
+    correction = math.sqrt(1 - beta2**step)  # of sqrt(v), moved into the rate and eps to save a division
+    rate, sign = lr * correction / (1 - beta1**step), -1.0 if maximize else 1.0
+    return sign, decay, shrink, beta1, 1 - beta1, beta2, 1 - beta2, rate, eps * correction, _TINY.get(dtype, 0.0)
+
+
 def adam(
     w: Array,
     m: Array,
@@ -118,12 +129,7 @@ def adam(
     peak: Array | None = None,
 ) -> None:
     """`step` counts from 1. With `peak`, the largest v so far, this is AMSGrad."""
-    decay, shrink = (0.0, 1 - lr * weight_decay) if decoupled else (weight_decay, 1.0)
-    correction = math.sqrt(1 - beta2**step)  # of sqrt(v), moved into the rate and eps to save a division
-    numbers = (
-        -1.0 if maximize else 1.0, decay, shrink, beta1, 1 - beta1, beta2, 1 - beta2,
-        lr * correction / (1 - beta1**step), eps * correction, _TINY.get(w.dtype, 0.0),
-    )  # fmt: skip
+    numbers = _adam_numbers(w.dtype, step, lr, beta1, beta2, eps, weight_decay, decoupled, maximize)
     if peak is None:
         _adam.update((w, m, v), grad, numbers)
     else:

@@ -140,7 +140,7 @@ class Adam(Optimizer):
             self._buffer(state, "exp_avg_sq", parameter),
             grad,
             step,
-            group["lr"],
+            float(group["lr"]),
             beta1,
             beta2,
             group["eps"],

@@ -181,8 +181,7 @@ class Tensor:
         self._own_storage().seen_by_numpy = True
         return array.view()
 
-    def __hash__(self) -> int:
-        return id(self)
+    __hash__ = object.__hash__
 
     if TYPE_CHECKING:
         T: Tensor

@@ -1,12 +1,14 @@
 """Losses for classes, whose scores lie along dimension 1."""
 
+import math
+
 import numpy as np
 
 from tinygrad_oni import Tensor, backend, log_softmax
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.autograd.record import record
+from tinygrad_oni.backend.types import Array, Shape
 from tinygrad_oni.ops.arguments import expect_choice, expect_float, expect_tensors
-from tinygrad_oni.ops.indexing import picked, summed_into
-from tinygrad_oni.ops.reductions import sum_over
+from tinygrad_oni.ops.indexing import Key, picked, summed_into
 
 __all__ = ["cross_entropy", "nll_loss"]
 
@@ -50,16 +52,31 @@ def _class_loss(
     expect_choice("reduction", reduction, "mean", "sum", "none")
     table = _as_rows(log_probabilities, weight)
     rows, labels = _rows_and_labels(log_probabilities, target, ignore_index)
-    scores, divisor = picked(table, backend.Distinct((rows, labels))), len(rows)
-    if weight is not None:
-        weights = picked(weight, (labels,))
-        scores, divisor = scores * weights, weights.sum()  # type: ignore[assignment]
-    if smoothing:
-        average = (table if weight is None else table * weight).mean(1)
-        scores = (1 - smoothing) * scores + smoothing * picked(average, backend.Distinct((rows,)))
+    weights = 1.0 if weight is None else weight._array[labels]
+    key, divisor = backend.Distinct((rows, labels)), 1.0
     if reduction == "none":
-        return summed_into(-scores, backend.Distinct((rows,)), table.shape[:1]).reshape(target.shape)
-    return sum_over(scores, (0,), ()) / (-divisor if reduction == "mean" else -1)
+        losses = picked(table, key) * (weights * (smoothing - 1))
+    else:
+        divisor = 1.0 if reduction == "sum" else len(rows) if weight is None else float(np.sum(weights))
+        losses = _weighted_total(table, key, weights * ((smoothing - 1) / divisor if divisor else 0.0))
+    if smoothing:
+        average = picked((table if weight is None else table * weight.detach()).mean(1), backend.Distinct((rows,)))
+        losses = losses - smoothing * (average if reduction == "none" else average.sum() / divisor)
+    if reduction == "none":
+        return summed_into(losses, backend.Distinct((rows,)), table.shape[:1]).reshape(target.shape)
+    return losses if divisor else losses + math.nan  # the mean of nothing
+
+
+def _weighted_total(table: Tensor, key: Key, weights: Array | float) -> Tensor:
+    """(table[key] * weights).sum() as one op, since every training step ends in it."""
+    array = table._array
+    total = backend.quietly(lambda: np.add.reduce(array[key] * weights, out=...))
+    return record("nll_loss", total, (table, _placed, key, weights, array.shape))
+
+
+def _placed(grad: Tensor, key: Key, weights: Array | float, shape: Shape) -> Tensor:
+    values = backend.apply(np.multiply, grad._array, weights)
+    return record("nll_loss_backward", backend.sum_into(values, key, shape), (grad, _weighted_total, key, weights))
 
 
 def nll_loss(

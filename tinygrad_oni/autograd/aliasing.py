@@ -66,7 +66,7 @@ def _follow_base(self: Tensor) -> None:
     if base is not None and self._base_node is not _UNTRACKED:
         self._base_node = base._node
         spread = Window(base._array, self._array).spread
-        _set_node(self, base._node and Node("view", [(base._node, spread, [])], self._array))
+        _set_node(self, base._node and Node("view", [[base._node, spread]], self._array))
 
 
 def _set_node(tensor: Tensor, node: Node | None) -> None:

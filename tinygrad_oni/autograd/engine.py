@@ -1,5 +1,6 @@
 """The backward pass."""
 
+import contextlib
 from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from typing import Any
@@ -7,9 +8,8 @@ from typing import Any
 from .. import backend
 from ..ops.reductions import broadcast_axes, sum_over
 from ..tensor import Tensor, wrap
-from .deferred import Deferred, Slot
 from .mode import state
-from .node import Leaf, Node, Rule, ancestry
+from .node import Edge, Leaf, Node, ancestry
 from .record import SavedOutput
 
 Visitor = Callable[[Node, Tensor, bool], None]  # a node, its whole gradient, and whether nothing else holds that
@@ -33,88 +33,74 @@ class BackwardPass:
         """With `goals`, only the gradients that lead to those nodes are computed."""
         wanted = None if goals is None else _leading_to(set(goals), [node for node, _ in seeds])
         was_recording, state.recording = state.recording, self.create_graph
-        observers = state.observers
+        queue, totals, observers = self.queue, self.totals, state.observers
         try:
             for node, grad in seeds:
-                self._send(node, grad, True)
-            while self.queue:
-                node = heappop(self.queue)[1]
-                grad = self.totals.pop(node)
+                self._send(node, grad, grad)
+            while queue:
+                node = heappop(queue)[1]
+                grad = totals.pop(node)
                 if node.hooks:
                     grad = self._run_hooks(node, grad)
-                if (wanted is not None or node.owner is not None) and not isinstance(grad, dict):
+                if node.owner is not None or wanted is not None:
                     visit(node, grad, not node.edges and node not in self.borrowed)
-                if observers:
-                    self._observe(node, grad, wanted)
-                elif node.edges:
-                    self._differentiate(node, grad, wanted)
+                for observer in observers:
+                    observer.entering(node, grad)
+                edges = node.edges if wanted is None else [edge for edge in node.edges if edge[0] in wanted]
+                shared = self._follow(node, node.prepare, grad) if node.prepare and edges else grad
+                for edge in edges:
+                    self._send(edge[0], self._follow(node, edge, shared), grad)
+                for observer in observers:
+                    observer.leaving(node, [totals.get(edge[0]) for edge in edges])
         finally:
             state.recording = was_recording
 
-    def _differentiate(self, node: Node, grad: Any, wanted: set[Node] | None) -> None:
-        edges = node.edges if wanted is None else [edge for edge in node.edges if edge[0] in wanted]
-        incoming = grad
-        if node.prepare and edges:
-            grad = self._apply(node, node.prepare[0], grad, node.prepare[1])
-        for target, rule, saved in edges:
-            result = self._apply(node, rule, grad, saved) if saved else rule(grad)
-            if result is not None:
-                self._send(target, result, result is incoming)
-
-    def _apply(self, node: Node, rule: Rule, grad: Any, saved: list[Any]) -> Any:
-        """Call a rule if what it saved is intact, and then let go of any tensors among that."""
-        holds_tensors = False
+    def _follow(self, node: Node, edge: Edge, grad: Any) -> Any:
+        """Call an edge's rule if what it saved is intact, and then let go of any tensors among that."""
+        _, rule, *saved = edge
         for value in saved:
             if isinstance(value, Tensor):
-                holds_tensors = True
                 if value._storage is not None and value._storage.written > node.time:
                     raise RuntimeError(
                         f"a tensor of shape {value.shape} that {node.name} saved for its gradient has been modified "
                         "by an inplace operation or an optimizer step: change a clone, or call backward first"
                     )
+                if not self.keep_graph:
+                    edge[2:] = [_FREED]
             elif value is _FREED:
                 raise RuntimeError(
                     f"trying to backward through the graph a second time, but what {node.name} saved has been "
                     "freed: pass retain_graph=True to the first backward, or run the forward pass again"
                 )
-        if self.create_graph:
-            result = rule(grad, *[x.attached_to(node) if isinstance(x, SavedOutput) and x._node is None else x for x in saved])
-        else:
-            result = rule(grad, *saved)
-        if holds_tensors and not self.keep_graph:
-            saved[:] = [_FREED]
-        return result
+        return rule(grad, *(_attached(saved, node) if self.create_graph else saved))
 
-    def _observe(self, node: Node, grad: Any, wanted: set[Node] | None) -> None:
-        observers = state.observers
-        for observer in observers:
-            observer.entering(node, grad)
-        self._differentiate(node, grad, wanted)
-        for observer in observers:
-            observer.leaving(node, [self.totals.get(target) for target, _, _ in node.edges])
-
-    def _send(self, node: Node, grad: Tensor | Deferred | Slot, borrowed: bool) -> None:
+    def _send(self, node: Node, grad: Any, upstream: Any) -> None:
+        """Add what a rule returned to a node's total. `upstream` is what the rule was given."""
+        if grad is None:
+            return
         total = self.totals.get(node)
         if total is None:
             heappush(self.queue, (-node.time, node))
-        if isinstance(grad, Tensor):
+        elif node in self.borrowed and not self.create_graph:
+            total = wrap(backend.copy(total._array))
+            self.borrowed.remove(node)
+        if type(grad) is tuple:  # see record.Deferred
+            total = wrap(grad[0](None if total is None else total._array, *grad[1:]))
+        elif type(grad) is dict:  # one output's gradient, by its position
+            total = total or {}
+            total.update({place: total[place] + part if place in total else part for place, part in grad.items()})
+        else:
             if grad._array.shape != node.shape or grad._array.dtype != node.dtype:
-                grad, borrowed = _fit(grad, node), False
+                grad = _fit(grad, node)
             if total is None:
-                self.totals[node] = grad
-                if borrowed or grad._storage is not None:
+                total = grad
+                if grad is upstream or grad._storage is not None:
                     self.borrowed.add(node)
-                return
-            if self.create_graph or node in self.borrowed:
-                self.totals[node] = total + grad
+            elif self.create_graph:
+                total = total + grad
             else:
                 backend.add_into(total._array, grad._array)
-        elif isinstance(grad, Slot):
-            self.totals[node] = grad.add_to(total)
-        else:
-            array = None if total is None else backend.copy(total._array) if node in self.borrowed else total._array
-            self.totals[node] = wrap(grad.add_to(array))
-        self.borrowed.discard(node)
+        self.totals[node] = total
 
     def _run_hooks(self, node: Node, grad: Tensor) -> Tensor:
         if node in self.borrowed:
@@ -129,6 +115,10 @@ class BackwardPass:
         return grad
 
 
+def _attached(saved: list[Any], node: Node) -> list[Any]:
+    return [x.attached_to(node) if isinstance(x, SavedOutput) and x._node is None else x for x in saved]
+
+
 def _fit(grad: Tensor, node: Node) -> Tensor:
     """Undo the broadcasting and type promotion that an op applied to its input."""
     if grad._array.shape != node.shape:
@@ -139,7 +129,7 @@ def _fit(grad: Tensor, node: Node) -> Tensor:
 def _leading_to(goals: set[Node], roots: list[Node]) -> set[Node]:
     wanted = set(goals)
     for node in ancestry(*roots):
-        if any(target in wanted for target, _, _ in node.edges):
+        if any(edge[0] in wanted for edge in node.edges):
             wanted.add(node)
     return wanted
 
@@ -149,21 +139,13 @@ def accumulate(node: Node, grad: Tensor, owned: bool) -> None:
     tensor = node.owner() if node.owner else None
     if tensor is None or tensor._node is not node:
         return
-    if isinstance(node, Leaf):
-        with node.lock:
-            _add_to_grad(tensor, grad, owned)
-    else:
-        _add_to_grad(tensor, grad, owned)
-
-
-def _add_to_grad(tensor: Tensor, grad: Tensor, owned: bool) -> None:
-    if tensor._grad is None:
-        tensor._grad = grad if owned else private_copy(grad)
-        tensor._grad._array = backend.row_major(tensor._grad._array)  # as optimizers read it fastest
-    elif state.recording or tensor._grad._node is not None:
-        tensor._grad = tensor._grad + grad
-    else:
-        tensor._grad.add_(grad)
+    with node.lock if isinstance(node, Leaf) else contextlib.nullcontext():
+        if tensor._grad is None:
+            tensor._grad = grad if owned and grad._array.flags.c_contiguous else private_copy(grad)
+        elif state.recording or tensor._grad._node is not None:
+            tensor._grad = tensor._grad + grad
+        else:
+            tensor._grad.add_(grad)
 
 
 def private_copy(grad: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..tensor import Tensor
 
 Rule: TypeAlias = Callable[..., Any]
-Edge: TypeAlias = "tuple[Node, Rule, list[Any]]"  # this input's gradient is rule(grad, *saved)
+Edge: TypeAlias = list[Any]  # [node, rule, *saved]: that input's gradient is rule(grad, *saved)
 
 tick = itertools.count().__next__
 
@@ -45,14 +45,14 @@ class Node:
         self.shape: Shape = result.shape
         self.dtype: DType = result.dtype
         self.scope: Scope = state.scope
-        self.prepare: tuple[Rule, list[Any]] | None = None  # work that the edges share
+        self.prepare: Edge | None = None  # leads to no node: its result is the `grad` of the other edges
         self.owner: weakref.ref[Tensor] | None = None  # the tensor whose `.grad` this node fills
         self.hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None
         self.notes: dict[str, Any] | None = None  # left by observers
 
     @property
     def next_functions(self) -> tuple[tuple[Node, int], ...]:
-        return tuple((target, 0) for target, _, _ in self.edges)
+        return tuple((edge[0], 0) for edge in self.edges)
 
     def __repr__(self) -> str:
         return f"<{self.name}>"
@@ -73,7 +73,7 @@ def ancestry(*roots: Node) -> list[Node]:
     """The roots and every node that they depend on, earliest first."""
     found, stack = set(roots), list(roots)
     while stack:
-        for target, _, _ in stack.pop().edges:
+        for target, *_ in stack.pop().edges:
             if target not in found:
                 found.add(target)
                 stack.append(target)

@@ -15,11 +15,17 @@ from typing import Any, TypeAlias
 
 from ..backend.types import Array
 from ..tensor import Tensor, wrap
-from .deferred import Slot
 from .mode import state
-from .node import Edge, Node, Rule
+from .node import Node, Rule
 
 Input: TypeAlias = tuple[Any, ...]  # (input, rule, *saved)
+
+Deferred: TypeAlias = tuple[Any, ...]
+"""`(add, *arguments)`, which a rule may return if its gradient is cheaper to add to a total than to write out.
+
+`add(total, *arguments)` gets an array that it may overwrite, or None, and returns the sum in the input's
+shape and dtype. It works on arrays, so this is only for a backward pass that is not itself recorded.
+"""
 
 OUTPUT = object()
 """As an edge's last argument, stands for the op's own result."""
@@ -50,16 +56,17 @@ def identity(grad: Tensor) -> Tensor:
 def record(name: str, result: Array, *inputs: Input) -> Tensor:
     output = wrap(result)
     if state.recording:
-        edges: list[Edge] = []
-        for edge in inputs:
-            source = edge[0]
+        edges = []
+        for given in inputs:
+            source = given[0]
             if isinstance(source, Tensor):
                 target = source._node if source._base is None else source._current_node()
                 if target is not None:
-                    saved = [*edge[2:]]
-                    if edge[-1] is OUTPUT:
-                        saved[-1] = SavedOutput(output)
-                    edges.append((target, edge[1], saved))
+                    edge = [*given]
+                    edge[0] = target
+                    if given[-1] is OUTPUT:
+                        edge[-1] = SavedOutput(output)
+                    edges.append(edge)
         if edges and result.dtype.kind == "f":
             output._node = Node(name, edges, result)
             for observer in state.observers:
@@ -84,7 +91,7 @@ def record_jointly(name: str, result: Array, inputs: Sequence[Any], rule: Rule, 
     """Record an op whose `rule(grad, *saved)` returns the gradients of all its inputs together."""
     output = record(name, result, *[(source, _pick, position) for position, source in enumerate(inputs)])
     if output._node is not None:
-        output._node.prepare = rule, [SavedOutput(output) if value is OUTPUT else value for value in saved]
+        output._node.prepare = [None, rule, *[SavedOutput(output) if value is OUTPUT else value for value in saved]]
     return output
 
 
@@ -96,10 +103,14 @@ def record_outputs(name: str, outputs: Sequence[Tensor], inputs: Sequence[Any], 
     hub = record_jointly(name, outputs[0]._array, inputs, rule)._node
     if hub is not None:
         positions = {id(output): position for position, output in enumerate(outputs)}
-        hub.prepare = rule, [SavedOutput(x, positions[id(x)]) if id(x) in positions else x for x in saved]
+        hub.prepare = [None, rule, *[SavedOutput(x, positions[id(x)]) if id(x) in positions else x for x in saved]]
         for position, output in enumerate(outputs):
             output._node = _output_node(hub, position, output._array)
 
 
 def _output_node(hub: Node, position: int, result: Array) -> Node:
-    return Node("output", [(hub, Slot, [position])], result)
+    return Node("output", [[hub, _slot, position]], result)
+
+
+def _slot(grad: Tensor, position: int) -> dict[int, Tensor]:
+    return {position: grad}

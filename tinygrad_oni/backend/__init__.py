@@ -4,16 +4,19 @@ from .cpu.buffers import empty, empty_like, inverse_order
 from .cpu.copies import assign, copy, expand, full, restride, row_major, row_major_copy
 from .cpu.elementwise import Formula, add_into, apply, broadcast_shape
 from .cpu.gather import Distinct, is_distinct, sum_into, take
-from .cpu.products import matmul
+from .cpu.products import GENERAL, PLUS_TRANSPOSE, SYMMETRIC, matmul
 from .cpu.quiet import quietly
 from .cpu.reductions import DOT, LARGEST, SMALLEST, SUM, reduce, softmax
 from .cpu.threads import get_num_threads, set_num_threads
 
 __all__ = [
     "DOT",
+    "GENERAL",
     "LARGEST",
+    "PLUS_TRANSPOSE",
     "SMALLEST",
     "SUM",
+    "SYMMETRIC",
     "Distinct",
     "Formula",
     "add_into",

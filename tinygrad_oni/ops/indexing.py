@@ -7,9 +7,8 @@ import numpy as np
 
 from .. import backend
 from ..autograd.aliasing import check_writable, record_view, record_write
-from ..autograd.deferred import Deferred
 from ..autograd.mode import state
-from ..autograd.record import record
+from ..autograd.record import Deferred, record
 from ..backend.types import Array, Shape
 from ..tensor import Tensor
 from .casting import Operand, as_operand, as_tensor_of
@@ -61,26 +60,20 @@ def _is_mask(item: Any) -> bool:
     return type(item) is np.ndarray and item.dtype == bool
 
 
-class _Patch(Deferred):
-    """The gradient of a slice, which costs the slice's size to add instead of the whole tensor's."""
-
-    __slots__ = ("grad", "key", "shape")
-
-    def __init__(self, grad: Array, key: Key, shape: Shape) -> None:
-        self.grad, self.key, self.shape = grad, key, shape
-
-    def add_to(self, total: Array | None) -> Array:
-        if total is None:
-            total = backend.full(self.shape, 0, self.grad.dtype)
-            backend.assign(total[self.key], self.grad)
-        else:
-            backend.add_into(total[self.key], self.grad)
-        return total
+def _add_patch(total: Array | None, patch: Array, key: Key, shape: Shape) -> Array:
+    """Adding a slice's gradient costs the slice's size, not the whole tensor's."""
+    if total is None:
+        total = backend.full(shape, 0, patch.dtype)
+        backend.assign(total[key], patch)
+    else:
+        backend.add_into(total[key], patch)
+    return total
 
 
 def _slice_grad(grad: Tensor, key: Key, shape: Shape) -> Tensor | Deferred:
-    patch = _Patch(grad._array, key, shape)
-    return record("slice_backward", patch.add_to(None), (grad, sliced, key)) if state.recording else patch
+    if state.recording:
+        return record("slice_backward", _add_patch(None, grad._array, key, shape), (grad, sliced, key))
+    return _add_patch, grad._array, key, shape
 
 
 def sliced(x: Tensor, key: Key) -> Tensor:

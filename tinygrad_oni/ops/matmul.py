@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from .. import backend
-from ..autograd.deferred import Deferred
 from ..autograd.mode import state
-from ..autograd.record import Input, identity, record
-from ..backend.types import Array
-from ..tensor import Tensor
+from ..autograd.record import Deferred, Input, identity, record
+from ..backend.types import Array, Shape
+from ..tensor import Tensor, wrap
 from .arguments import expect_tensors
 from .arithmetic import mul
 from .casting import Operand, as_operand
@@ -30,94 +29,54 @@ def product(
     alpha: float = 1.0,
     addend: Tensor | None = None,
     beta: float = 1.0,
-    symmetric: bool = False,
 ) -> Tensor:
-    """alpha A @ B + beta addend, where A is a or, with `flip_a`, its transpose, and B likewise.
-
-    `symmetric` promises that the result is, which halves the work.
-    """
-    left, right = a._array, b._array
-    result = backend.matmul(
-        left.mT if flip_a else left,
-        right.mT if flip_b else right,
-        addend._array if addend is not None and beta else None,
-        alpha,
-        beta,
-        shift=0.0 if symmetric else None,
-    )
-    form = flip_a, flip_b, alpha, left.ndim == right.ndim == 2 or left.shape[:-2] == right.shape[:-2]
-    return record("matmul", result, _addend_edge(addend, beta, result), (a, _left_grad, b, form), (b, _right_grad, a, form))
-
-
-def _addend_edge(addend: Tensor | None, beta: float, result: Array) -> Input:
-    if addend is None or beta == 1:
-        return addend, identity
-    return (addend, _scaled_grad if addend._array.shape == result.shape else mul, beta) if beta else (addend, zero)
-
-
-class _Scaled(Deferred):
-    __slots__ = ("array", "factor")
-
-    def __init__(self, array: Array, factor: float) -> None:
-        self.array, self.factor = array, factor
-
-    def add_to(self, total: Array | None) -> Array:
-        if total is None:
-            return backend.apply(np.multiply, self.array, self.factor)
-        _add_scaled.update((total,), self.array, (self.factor,))
-        return total
-
-
-_add_scaled = backend.Formula(lambda xp, total, x, factor: total + factor * x)
-
-
-def _scaled_grad(grad: Tensor, factor: float) -> Tensor | Deferred:
-    return mul(grad, factor) if state.recording else _Scaled(grad._array, float(factor))
-
-
-class _Product(Deferred):
-    """A product that the kernel adds to the running gradient as it goes."""
-
-    __slots__ = ("a", "alpha", "b", "plus_transpose")
-
-    def __init__(self, a: Array, b: Array, alpha: float, plus_transpose: bool = False) -> None:
-        self.a, self.b, self.alpha, self.plus_transpose = a, b, alpha, plus_transpose
-
-    def add_to(self, total: Array | None) -> Array:
-        return backend.matmul(self.a, self.b, total, self.alpha, overwrite=True, plus_transpose=self.plus_transpose)
-
-
-def _gradient(a: Tensor, b: Tensor, flip_a: bool, flip_b: bool, alpha: float, same_batch: bool) -> Tensor | Deferred:
-    if state.recording or not same_batch:
-        return product(a, b, flip_a, flip_b, alpha)
-    return _Product(a._array.mT if flip_a else a._array, b._array.mT if flip_b else b._array, alpha)
+    """alpha A @ B + beta addend, where A is a or, with `flip_a`, its transpose, and B likewise."""
+    left, right = a._array.mT if flip_a else a._array, b._array.mT if flip_b else b._array
+    result = backend.matmul(left, right, addend._array if addend is not None and beta else None, alpha, beta)
+    if not state.recording:
+        return wrap(result)
+    form = flip_a, flip_b, alpha, result.ndim == 2 or left.shape[:-2] == right.shape[:-2]
+    return record("matmul", result, addend_edge(addend, beta), (a, _left_grad, b, form), (b, _right_grad, a, form))
 
 
 def _left_grad(grad: Tensor, b: Tensor, form: tuple[bool, bool, float, bool]) -> Tensor | Deferred:
     flip_a, flip_b, alpha, same_batch = form
-    if flip_a:
-        return _gradient(b, grad, flip_b, True, alpha, same_batch)
-    return _gradient(grad, b, False, not flip_b, alpha, same_batch)
+    operands = (b, grad, flip_b, True, alpha) if flip_a else (grad, b, False, not flip_b, alpha)
+    return product(*operands) if state.recording or not same_batch else (add_product, *operands)
 
 
 def _right_grad(grad: Tensor, a: Tensor, form: tuple[bool, bool, float, bool]) -> Tensor | Deferred:
     flip_a, flip_b, alpha, same_batch = form
-    if flip_b:
-        return _gradient(grad, a, True, flip_a, alpha, same_batch)
-    return _gradient(a, grad, not flip_a, False, alpha, same_batch)
+    operands = (grad, a, True, flip_a, alpha) if flip_b else (a, grad, not flip_a, False, alpha)
+    return product(*operands) if state.recording or not same_batch else (add_product, *operands)
 
 
-def gram(x: Tensor, alpha: float = 1.0, addend: Tensor | None = None, beta: float = 1.0, shift: float = 0.0) -> Tensor:
-    """alpha x @ x.mT + beta addend + shift I, for a symmetric addend. Symmetry halves the work, both ways."""
-    array = x._array
-    result = backend.matmul(array, array.mT, None if addend is None else addend._array, alpha, beta, shift=shift)
-    return record("gram", result, _addend_edge(addend, beta, result), (x, _gram_grad, x, alpha))
+def add_product(
+    total: Array | None, a: Tensor, b: Tensor, flip_a: bool, flip_b: bool, alpha: float, form: int = backend.GENERAL
+) -> Array:
+    """The kernel adds a product to the running gradient as it goes."""
+    left, right = a._array.mT if flip_a else a._array, b._array.mT if flip_b else b._array
+    return backend.matmul(left, right, total, alpha, 1.0, form, 0.0, True)
 
 
-def _gram_grad(grad: Tensor, x: Tensor, alpha: float) -> Tensor | Deferred:
-    if state.recording:
-        return product(grad + grad.mT, x, alpha=alpha)
-    return _Product(grad._array, x._array, alpha, plus_transpose=True)
+def addend_edge(addend: Tensor | None, beta: float) -> Input:
+    if addend is None or beta == 1:
+        return addend, identity
+    return (addend, _scaled_grad, float(beta), addend._array.shape) if beta else (addend, zero)
+
+
+def _scaled_grad(grad: Tensor, factor: float, shape: Shape) -> Tensor | Deferred:
+    return mul(grad, factor) if state.recording or shape != grad._array.shape else (_add_multiple, grad._array, factor)
+
+
+_plus_multiple = backend.Formula(lambda xp, total, x, factor: total + factor * x)
+
+
+def _add_multiple(total: Array | None, array: Array, factor: float) -> Array:
+    if total is None:
+        return backend.apply(np.multiply, array, factor)
+    _plus_multiple.update((total,), array, (factor,))
+    return total
 
 
 def rows_times_matrix(x: Tensor, matrix: Tensor, flip: bool, addend: Tensor | None = None) -> Tensor:

@@ -5,10 +5,10 @@ again, which can take longer than the step. The block freed last is reused first
 """
 
 import contextlib
+import functools
 import math
 import mmap
 import weakref
-from collections import defaultdict
 
 import numpy as np
 
@@ -43,54 +43,72 @@ class _Lease(weakref.ref[Array]):
     pages: mmap.mmap
 
 
-class _Pool:
-    # Every step below is one atomic operation under the GIL. A lock could deadlock, because
-    # `_reclaim` runs wherever an array happens to die.
+# Each step on these is one atomic operation under the GIL. A lock could deadlock,
+# because a block comes back wherever its array happens to die.
+_shelves: dict[int, "_Shelf"] = {}
+_peak_in_use = 0
 
-    def __init__(self) -> None:
-        self.idle: defaultdict[int, list[mmap.mmap]] = defaultdict(list)
-        self.leases: dict[int, _Lease] = {}
-        self.idle_bytes = self.peak_in_use = 0
 
-    def lend(self, shape: Shape, dtype: DType, size: int) -> Array:
-        unit = 1 << (size.bit_length() - 4)  # eight sizes per doubling, so similar shapes share blocks
-        size = (size + unit - 1) & -unit
-        try:
-            pages = self.idle[size].pop()
-            self.idle_bytes -= size
-        except IndexError:
-            pages = _map_pages(size)
-            self._make_room(size)
-        array: Array = np.ndarray(shape, dtype, pages)
-        lease = self.leases[id(pages)] = _Lease(array, self._reclaim)
-        lease.pages = pages
-        return array
+class _Shelf:
+    """The blocks of one size."""
 
-    def _reclaim(self, lease: _Lease) -> None:
-        pages = lease.pages
-        size = len(pages)
-        del self.leases[id(pages)]
-        if self.idle_bytes + size <= MAX_IDLE_BYTES:
-            self.idle_bytes += size
-            self.idle[size].append(pages)
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.leases: dict[int, _Lease] = {}  # the latest of every block, by the id of its pages
+        self.idle: list[_Lease] = []
+        self.take_back = self.idle.append if size < _HUGE_PAGE else self._take_back_if_room
 
-    def _make_room(self, size: int) -> None:
-        """Drop idle blocks, largest first, until the pool is within half again of the program's peak need."""
-        in_use = size + sum(len(lease.pages) for lease in list(self.leases.values()))
-        self.peak_in_use = max(self.peak_in_use, in_use)
-        for block_size in sorted(self.idle, reverse=True):
+    def _take_back_if_room(self, lease: _Lease) -> None:
+        if _idle_bytes() + self.size <= MAX_IDLE_BYTES:
+            self.idle.append(lease)
+        else:
+            del self.leases[id(lease.pages)]
+
+    def new_block(self) -> mmap.mmap:
+        """Also drops idle blocks, largest first, until the pool is within half again of the program's peak need."""
+        global _peak_in_use
+        pages, idle = _map_pages(self.size), _idle_bytes()
+        in_use = self.size + pooled_bytes() - idle
+        _peak_in_use = max(_peak_in_use, in_use)
+        for size, shelf in sorted(_shelves.items(), reverse=True):
             with contextlib.suppress(IndexError):
-                while in_use + self.idle_bytes > self.peak_in_use * 3 // 2:
-                    self.idle[block_size].pop(0)
-                    self.idle_bytes -= block_size
+                while idle > min(_peak_in_use * 3 // 2 - in_use, MAX_IDLE_BYTES):
+                    del shelf.leases[id(shelf.idle.pop(0).pages)]
+                    idle -= size
+        return pages
 
 
-pool = _Pool()
+def _idle_bytes() -> int:
+    return sum([shelf.size * len(shelf.idle) for shelf in list(_shelves.values())])
+
+
+def pooled_bytes() -> int:
+    """The size of all blocks, in use or idle."""
+    return sum([shelf.size * len(shelf.leases) for shelf in list(_shelves.values())])
+
+
+@functools.lru_cache(maxsize=4096)
+def _shelf_for(shape: Shape, dtype: DType) -> _Shelf | None:
+    size = math.prod(shape) * dtype.itemsize
+    if size < SMALLEST_POOLED:
+        return None
+    unit = 1 << (size.bit_length() - 4)  # eight sizes per doubling, so that similar shapes share blocks
+    size = (size + unit - 1) & -unit
+    return _shelves.setdefault(size, _Shelf(size))
 
 
 def empty(shape: Shape, dtype: DType) -> Array:
-    size = math.prod(shape) * dtype.itemsize
-    return np.empty(shape, dtype) if size < SMALLEST_POOLED else pool.lend(shape, dtype, size)
+    shelf = _shelf_for(shape, dtype)
+    if shelf is None:
+        return np.empty(shape, dtype)
+    try:
+        pages = shelf.idle.pop().pages
+    except IndexError:
+        pages = shelf.new_block()
+    array: Array = np.ndarray(shape, dtype, pages)
+    lease = shelf.leases[id(pages)] = _Lease(array, shelf.take_back)
+    lease.pages = pages
+    return array
 
 
 def empty_like(array: Array, dtype: DType) -> Array:

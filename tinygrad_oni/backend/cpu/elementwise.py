@@ -138,9 +138,7 @@ class Formula:
 
     def update(self, state: tuple[Array, ...], extra: Array, numbers: tuple[float, ...]) -> None:
         """`state = function(xp, *state, extra, *numbers)` in place, for float arrays of one dtype and shape."""
-        dtype, shape = extra.dtype, extra.shape
-        for array in state:
-            if array.shape != shape or array.dtype != dtype:
-                raise RuntimeError(f"cannot update a {array.dtype} array of shape {array.shape} from {dtype} {shape}")
+        dtype = extra.dtype
         loop = self._loops.get(dtype) or self._compile(dtype, len(state) + 1, len(numbers))
-        _run_loop[dtype](current_team().board, loop[0], 0, (*state, extra, *state), 2 * len(state) + 1, numbers)
+        if not _run_loop[dtype](current_team().board, loop[0], 0, (*state, extra, *state), 2 * len(state) + 1, numbers):
+            raise RuntimeError(f"cannot update arrays of shapes {[x.shape for x in state]} from shape {extra.shape}")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 
+from ..products import PLUS_TRANSPOSE, SYMMETRIC
 from .compiler import jit, kernel
-from .llvm.memory import Array, Scratch, WordArray
+from .llvm.memory import Array, Scratch, WordArray, address
 from .llvm.simd import lanes
 from .llvm.tile import Matrix
 from .product import copy_block, corner, multiply, null_matrix, scratch_of, step, transposed
@@ -36,14 +37,15 @@ def _my_batches(batches: int, part: int, parts: int) -> tuple[int, int, int, int
 
 @threaded
 def _matmul_part(
-    part: int, parts: int, scratch: Scratch, a: Array, more_a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float
+    part: int, parts: int, scratch: Scratch, a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float, plus_transpose: bool
 ) -> None:
     batches, rows, columns, depth = _extents(a, out)
     first, last, piece, pieces = _my_batches(batches, part, parts)
     size = lanes(out.data)
     top, bottom, left, right = 0, rows, 0, columns
-    # Each thread copies all of `b` that it uses, so a few rows are not worth sharing out.
-    if rows >= columns or columns < 2 * size * pieces:
+    # Whichever operand is not cut is read, and perhaps transposed, by every thread.
+    a_cost, b_cost = rows * (4 if plus_transpose else 1), columns * (1 if step(b, 1) == 1 else 3)
+    if a_cost >= b_cost or columns < 2 * size * pieces:
         top, bottom = share(rows, 1, piece, pieces)
     else:
         left, right = share(columns, size, piece, pieces)
@@ -54,7 +56,7 @@ def _matmul_part(
             right - left,
             depth,
             corner(_matrix_at(a, batch), top, 0),
-            corner(_matrix_at(more_a, batch), top, 0),
+            corner(transposed(_matrix_at(a, batch)), top, 0) if plus_transpose else null_matrix(out.data),
             corner(_matrix_at(b, batch), 0, left),
             corner(_matrix_at(out, batch), top, left),
             corner(_matrix_at(addend, batch), top, left),
@@ -62,15 +64,6 @@ def _matmul_part(
             beta,
             False,
         )
-
-
-@kernel(multiply)
-def matmul(
-    board: WordArray, scratch: Scratch, a: Array, more_a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float
-) -> None:
-    batches, rows, columns, depth = _extents(a, out)
-    work = batches * max(rows, lanes(out.data)) * max(columns, lanes(out.data)) * depth
-    _matmul_part(board, work // PRODUCTS_PER_THREAD, (scratch, a, more_a, b, addend, out, alpha, beta))
 
 
 @jit
@@ -99,7 +92,49 @@ def _symmetric_part(part: int, parts: int, scratch: Scratch, a: Array, b: Array,
             corner(c, j, j).data[0] += shift
 
 
+@jit
+def _spans(array: Array, out: Array, rows: int, columns: int) -> bool:
+    """Whether `array` holds such matrices: one, or one for each of `out`'s."""
+    if array.ndim != 2 and not (array.ndim == out.ndim == 3 and array.shape[0] == out.shape[0]):
+        return False
+    return array.shape[array.ndim - 2] == rows and array.shape[array.ndim - 1] == columns
+
+
+@jit
+def _fits(a: Array, b: Array, addend: Array, out: Array, form: int) -> bool:
+    if a.ndim < 2 or not 2 <= out.ndim <= 3:
+        return False
+    _, rows, columns, depth = _extents(a, out)
+    if not (depth and _spans(a, out, rows, depth) and _spans(b, out, depth, columns)):
+        return False
+    if (form == PLUS_TRANSPOSE and (rows != depth or step(a, 1) != 1)) or (form == SYMMETRIC and rows != columns):
+        return False
+    if not address(addend.data):
+        return True
+    whole_rows = addend.shape[0] == columns if addend.ndim == 1 else _spans(addend, out, rows, columns)
+    return whole_rows and (columns == 1 or step(addend, 1) == 1)
+
+
 @kernel(multiply)
-def symmetric_matmul(board: WordArray, scratch: Scratch, a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float, shift: float) -> None:
-    batches, order, _, depth = _extents(a, out)
-    _symmetric_part(board, batches * order * order * depth // (2 * PRODUCTS_PER_THREAD), (scratch, a, b, addend, out, alpha, beta, shift))
+def matmul(
+    board: WordArray,
+    scratch: Scratch,
+    a: Array,
+    b: Array,
+    addend: Array,
+    out: Array,
+    alpha: float,
+    beta: float,
+    form: int,
+    shift: float,
+) -> bool:
+    """Fill the dense `out`. Does nothing, and says so, unless the operands fit it as they are."""
+    if not _fits(a, b, addend, out, form):
+        return False
+    batches, rows, columns, depth = _extents(a, out)
+    parts = batches * max(rows, lanes(out.data)) * max(columns, lanes(out.data)) * depth // PRODUCTS_PER_THREAD
+    if form == SYMMETRIC:
+        _symmetric_part(board, parts // 2, (scratch, a, b, addend, out, alpha, beta, shift))
+    else:
+        _matmul_part(board, parts, (scratch, a, b, addend, out, alpha, beta, form == PLUS_TRANSPOSE))
+    return True
