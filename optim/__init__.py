@@ -1,7 +1,8 @@
 """Update rules, as PyTorch's classes and as CS231n's functions."""
 
+from . import lr_scheduler
 from .optimizer import Optimizer
 from .optimizers import SGD, Adagrad, Adam, AdamW, RMSprop
 from .rules import adam, rmsprop, sgd, sgd_momentum
 
-__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "adam", "rmsprop", "sgd", "sgd_momentum"]
+__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "adam", "lr_scheduler", "rmsprop", "sgd", "sgd_momentum"]

@@ -59,9 +59,10 @@ from .ops.unary import *
 from .ops.views import *
 
 if TYPE_CHECKING:
-    from . import nn as nn, optim as optim, testing as testing, viz as viz
+    from . import nn as nn, optim as optim, testing as testing, utils as utils, viz as viz
+    from .utils.serialization import load as load, save as save
 
 __version__ = "0.1.0"
 float, double, long, int, short = float32, float64, int64, int32, int16
 
-__getattr__, __dir__ = lazy_attributes(__name__, {}, ["experiments", "nn", "optim", "testing", "viz"])
+__getattr__, __dir__ = lazy_attributes(__name__, {"load": ".utils.serialization", "save": ".utils.serialization"}, ["experiments", "nn", "optim", "testing", "utils", "viz"])

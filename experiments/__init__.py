@@ -1,0 +1,1 @@
+"""Data sets, model recipes, the training loop and the `oni` command."""

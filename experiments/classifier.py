@@ -1,0 +1,75 @@
+"""Training a recipe's model to classify a data set."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tinygrad_oni as oni
+from tinygrad_oni import Tensor, optim
+from tinygrad_oni.backend.types import Array
+from tinygrad_oni.nn import functional as F
+from tinygrad_oni.viz.plots import singular_values_by_layer
+
+from .data.dataset import Dataset, Split
+from .recipes import Recipe
+from .run_folder import Checkpoint
+from .training import Metrics
+
+
+class Classifier:
+    """A `training.Task`."""
+
+    def __init__(self, recipe: Recipe, data: Dataset, seed: int) -> None:
+        oni.manual_seed(seed)
+        self.recipe, self.data, self.seed, self.batch_size = recipe, data, seed, recipe.batch_size
+        self.model = recipe.model(data.shape, len(data.classes))
+        self.optimizer = recipe.make_optimizer(self.model)
+        self.schedule = optim.lr_scheduler.MultiStepLR(self.optimizer, recipe.milestones, gamma=0.2)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"recipe": self.recipe.name, **asdict(self.recipe), "seed": self.seed, "data": self.data.fingerprint}
+
+    def checkpoint_in(self, folder: Path) -> Checkpoint:
+        return Checkpoint(folder, self.settings)
+
+    def epoch_order(self) -> Array:
+        return oni.randperm(len(self.data.train)).numpy()
+
+    def train_step(self, rows: Array) -> Metrics:
+        batch = self.data.train[rows]
+        scores = self.model(self.data.standardised(batch.inputs))
+        loss = F.cross_entropy(scores, oni.from_numpy(batch.labels))
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        return {"train_loss": loss.item(), "train_accuracy": _correct(scores, batch) / len(batch)}
+
+    def end_epoch(self) -> Metrics:
+        self.schedule.step()
+        with oni.no_grad():
+            test, size = self.data.test, self.batch_size
+            batches = (test[start : start + size] for start in range(0, len(test), size))
+            correct = sum(_correct(self.model(self.data.standardised(batch.inputs)), batch) for batch in batches)
+        return {"test_accuracy": correct / len(test)}
+
+    def _parts(self) -> dict[str, Any]:
+        return {"model": self.model, "optimizer": self.optimizer, "schedule": self.schedule}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._parts().items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+
+    def hidden_spectra(self) -> dict[str, Array]:
+        """The singular values of each layer between the first and the last, by its number."""
+        spectra = list(singular_values_by_layer(self.model).values())
+        return {str(number): values for number, values in enumerate(spectra[1:-1], 2)}
+
+
+def _correct(scores: Tensor, batch: Split) -> int:
+    return int(np.count_nonzero(scores.detach().numpy().argmax(1) == batch.labels))

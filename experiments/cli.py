@@ -1,0 +1,109 @@
+"""The `oni` command."""
+
+import argparse
+import dataclasses
+import math
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tinygrad_oni import __version__
+
+from .errors import RunError
+from .recipes import METHODS, MLP, OPTIMIZERS, Recipe
+
+
+def _ranged(kind: Callable[[str], Any], low: float, high: float, wanted: str) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            if low <= kind(text) <= high:
+                return kind(text)
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
+
+    return parse
+
+
+def _whole(low: int, high: int) -> Callable[[str], Any]:
+    return _ranged(int, low, high, f"a whole number from {low:,} to {high:,}")
+
+
+_positive = _ranged(float, math.ulp(0), sys.float_info.max, "a positive number")
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data", type=Path, metavar="PATH", help="where the data is (default: download it)")
+    parser.add_argument("--epochs", type=_whole(1, 100_000), metavar="N", help="default: as published")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder under runs/")
+    parser.add_argument("--resume", action="store_true", help="continue the run in --out")
+
+
+def _add_recipe(recipes: Any, kind: type[Recipe], summary: str) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = recipes.add_parser(kind.name, help=summary, description=summary)
+    _add_run_options(parser)
+    parser.add_argument("--seed", type=_whole(0, 2**32 - 1), default=0, metavar="N", help="default: %(default)s")
+    parser.add_argument("--method", choices=METHODS, help="ONI, or plain layers with that init (default: %(default)s)")
+    parser.add_argument("-T", "--iterations", type=_whole(0, 1000), metavar="T", help="Newton steps (default: %(default)s)")
+    parser.add_argument("--scale", type=_positive, help="of the ONI weights (default: sqrt(2))")
+    parser.add_argument("--optimizer", choices=OPTIMIZERS, help="default: %(default)s")
+    parser.add_argument("--lr", type=_positive, help="default: as published, or 0.001 for rmsprop and adam")
+    parser.add_argument("--batch-size", type=_whole(1, 2**20), metavar="N", help="default: %(default)s")
+    parser.set_defaults(run=_train, kind=kind, **dataclasses.asdict(kind()))
+    return parser
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="oni", description="Train networks whose weights stay orthogonal.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    demo = commands.add_parser("demo", help="compare ONI with plain layers on a bundled sample")
+    demo.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder under runs/")
+    demo.set_defaults(run=_demo)
+
+    recipes = commands.add_parser("train", help="train one model").add_subparsers(required=True, metavar="RECIPE")
+    mlp = _add_recipe(recipes, MLP, "a fully connected network, on Fashion-MNIST by default")
+    mlp.add_argument("--depth", type=_whole(1, 1000), default=MLP.depth, metavar="N", help="layers (default: %(default)s)")
+    mlp.add_argument("--width", type=_whole(1, 2**14), default=MLP.width, metavar="N", help="default: %(default)s")
+    return parser
+
+
+# Each command imports what it needs, so that --help and a mistyped option answer at once.
+
+
+def _demo(options: argparse.Namespace) -> None:
+    from .demo import demo
+    from .run_folder import claim_folder
+
+    demo(claim_folder(options.out, "demo"))
+
+
+def _train(options: argparse.Namespace) -> None:
+    from .classifier import Classifier
+    from .data import fashion_mnist
+    from .run_folder import claim_folder
+    from .train import train
+
+    recipe = options.kind(**{field.name: getattr(options, field.name) for field in dataclasses.fields(options.kind)})
+    task = Classifier(recipe, fashion_mnist.load(options.data), options.seed)
+    options.out = claim_folder(options.out, recipe.name, options.resume)
+    train(task, options.epochs or recipe.epochs, options.out)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        options.run(options)
+    except (RunError, MemoryError) as error:
+        print(f"oni: {error}", file=sys.stderr)
+    except OSError as error:
+        print(f"oni: {error.filename}: {error.strerror}" if error.filename else f"oni: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        advice = f" To continue, repeat the command with --out {options.out} --resume" if options.out and "resume" in options else ""
+        print(f"oni: interrupted.{advice}", file=sys.stderr)
+        return 130
+    else:
+        return 0
+    return 1

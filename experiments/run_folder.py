@@ -1,0 +1,71 @@
+"""The folder that holds one run's checkpoint, metrics and pictures."""
+
+import itertools
+import json
+from pathlib import Path
+from typing import Any
+
+from tinygrad_oni.utils.files import write_atomically
+from tinygrad_oni.utils.serialization import load, save
+
+from .errors import RunError
+
+CHECKPOINT, METRICS, MODEL = "checkpoint.safetensors", "metrics.json", "model.safetensors"
+_CLAIM = "run.json"
+
+
+def claim_folder(out: Path | None, name: str, resume: bool = False) -> Path:
+    """A folder that holds no other run: `out`, or else the first free one of runs/NAME, runs/NAME-2 and so on."""
+    if resume and out is None:
+        raise RunError("--resume needs --out, to say which run to continue")
+    numbered = (Path("runs", name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
+    for folder in numbered if out is None else [out]:
+        if resume and (folder / _CLAIM).exists():
+            return folder
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            if not any((folder / file).exists() for file in (CHECKPOINT, METRICS, MODEL)):
+                with (folder / _CLAIM).open("x") as claim:  # exclusive, so that two runs cannot both win
+                    claim.write(json.dumps({"command": name}) + "\n")
+                return folder
+        except FileExistsError:
+            pass
+    raise RunError(f"{out} already holds a run: continue it with --resume, or choose another --out")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, (json.dumps(value, indent=2) + "\n").encode())
+
+
+class Checkpoint:
+    """A run's saved state, which only a run with the same settings may continue."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.path, self.settings = folder / CHECKPOINT, settings
+
+    def read(self) -> dict[str, Any] | None:
+        for leftover in self.path.parent.glob(".*.partial"):  # from a run that was killed while writing
+            leftover.unlink()
+        if not self.path.exists():
+            return None
+        saved = read_saved(self.path, "settings", "state")
+        before = saved["settings"]
+        changes = [f"{name} was {before.get(name)}, not {now}" for name, now in self.settings.items() if before.get(name) != now]
+        if changes:
+            raise RunError(f"{self.path} is from a run with other settings: {'; '.join(changes)}")
+        state: dict[str, Any] = saved["state"]
+        return state
+
+    def write(self, state: dict[str, Any]) -> None:
+        save({"settings": self.settings, "state": state}, self.path)
+
+
+def read_saved(path: Path, *keys: str) -> dict[str, Any]:
+    try:
+        saved = load(path)
+    except ValueError as error:
+        raise RunError(str(error)) from None
+    if not (isinstance(saved, dict) and all(key in saved for key in keys)):
+        raise RunError(f"{path} was not written by `oni train`")
+    return saved

@@ -1,0 +1,133 @@
+"""The training loop."""
+
+import contextlib
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from tqdm import tqdm
+
+import tinygrad_oni as oni
+from tinygrad_oni.backend.types import Array
+
+from .errors import RunError
+from .run_folder import Checkpoint
+
+Metrics = dict[str, float]
+
+
+class Task(Protocol):
+    """What is trained, and how."""
+
+    batch_size: int
+
+    def epoch_order(self) -> Array:
+        """The rows of the training set for one epoch."""
+
+    def train_step(self, rows: Array) -> Metrics:
+        """Learn from a batch, and return averages over it."""
+
+    def end_epoch(self) -> Metrics: ...
+    def state_dict(self) -> dict[str, Any]: ...
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+class Diverged(RunError):
+    pass
+
+
+@dataclass
+class Progress:
+    """Finished epochs, and how far the present one has come."""
+
+    epochs: list[Metrics] = field(default_factory=list)
+    order: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    done: int = 0
+    sums: Metrics = field(default_factory=dict)
+
+
+@contextlib.contextmanager
+def _interrupt_between_steps() -> Iterator[threading.Event]:
+    """Turn a first Ctrl-C into a flag, so that no step is left half done. A second one acts at once."""
+    interrupted = threading.Event()
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield interrupted
+        return
+
+    def notice(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    signal.signal(signal.SIGINT, notice)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def fit(
+    task: Task,
+    epochs: int,
+    checkpoint: Checkpoint | None = None,
+    *,
+    label: str | None = None,
+    after_epoch: Callable[[list[Metrics]], None] | None = None,
+) -> list[Metrics]:
+    """Train until `epochs` are done, and return each one's metrics. With a label, progress is shown.
+
+    A checkpoint is continued if it exists, and is written after each epoch and on Ctrl-C.
+    """
+    progress = Progress()
+    if checkpoint and (saved := checkpoint.read()):
+        task.load_state_dict(saved["task"])
+        oni.set_rng_state(saved["random"])
+        progress = Progress(**saved["progress"])
+
+    def save() -> None:
+        if checkpoint:
+            checkpoint.write({"task": task.state_dict(), "random": oni.get_rng_state(), "progress": vars(progress)})
+
+    with _interrupt_between_steps() as interrupted:
+        while len(progress.epochs) < epochs and not interrupted.is_set():
+            started, title = time.perf_counter(), label and f"{label}, epoch {len(progress.epochs) + 1}/{epochs}"
+            if _train_epoch(task, progress, title, interrupted):
+                averages = {name: total / progress.done for name, total in progress.sums.items()}
+                progress = Progress([*progress.epochs, {"epoch": len(progress.epochs) + 1, **averages, **task.end_epoch()}])
+                if title:
+                    print(f"{title}: {describe(progress.epochs[-1])} ({time.perf_counter() - started:.1f} s)", flush=True)
+            save()
+            if after_epoch and not progress.done:
+                after_epoch(progress.epochs)
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+    return progress.epochs
+
+
+def _train_epoch(task: Task, progress: Progress, title: str | None, interrupted: threading.Event) -> bool:
+    """Whether the epoch was finished."""
+    if not len(progress.order):
+        progress.order = task.epoch_order()
+    total = len(progress.order)
+    with tqdm(desc=title, total=total, initial=progress.done, unit=" examples", leave=False, disable=None if title else True) as bar:
+        while progress.done < total and not interrupted.is_set():
+            rows = progress.order[progress.done : progress.done + task.batch_size]
+            for name, value in task.train_step(rows).items():
+                if not math.isfinite(value):
+                    raise Diverged(
+                        f"training diverged: {name.replace('_', ' ')} became {'NaN' if math.isnan(value) else 'infinite'} "
+                        f"in epoch {len(progress.epochs) + 1}, step {progress.done // task.batch_size + 1}. Try a lower --lr"
+                    )
+                progress.sums[name] = progress.sums.get(name, 0.0) + value * len(rows)
+            progress.done += len(rows)
+            bar.update(len(rows))
+    return progress.done == total
+
+
+def describe(metrics: Metrics) -> str:
+    shown = {name.replace("_", " "): value for name, value in metrics.items() if name != "epoch"}
+    return ", ".join(f"{name} {value:.1%}" if "accuracy" in name else f"{name} {value:.4g}" for name, value in shown.items())

@@ -1,0 +1,119 @@
+"""`save` and `load`, on safetensors. The format is described in docs/saving.md."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from ..backend.types import Array
+from ..conversion import to_array
+from ..devices import DeviceLike, check_device
+from ..tensor import Tensor, wrap
+from .files import write_atomically
+
+FORMAT_VERSION = 1
+MAX_DEPTH = 100
+_METADATA_KEY = "tinygrad_oni"
+_STORED = {
+    "F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2",
+    "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1", "U8": "u1", "BOOL": "u1",
+}  # fmt: skip
+
+File = str | os.PathLike[str] | IO[bytes]
+
+
+def _describe(value: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
+    """The value as JSON, in which each array is replaced by the name that it gets in `arrays`."""
+    name = ".".join(map(str, path))
+    if len(path) > MAX_DEPTH:
+        raise ValueError(f"cannot save data that contains itself, or is nested more than {MAX_DEPTH} deep")
+    if isinstance(value, Tensor | np.ndarray):
+        while name in arrays or name in ("", "__metadata__"):
+            name += "_"
+        arrays[name] = np.asarray(value._array, order="C") if isinstance(value, Tensor) else to_array(value)
+        return {"array": name} if isinstance(value, np.ndarray) else {"tensor": name, "requires_grad": value.requires_grad}
+    if isinstance(value, Mapping):
+        return {"dict": [[_describe(key, (*path, "key"), arrays), _describe(item, (*path, key), arrays)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        kind = "list" if isinstance(value, list) else "tuple"
+        return {kind: [_describe(item, (*path, index), arrays) for index, item in enumerate(value)]}
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    raise TypeError(
+        f"cannot save {type(value).__name__}{f' at {name}' if name else ''}: a file holds tensors, arrays, numbers and "
+        "strings, in dicts, lists and tuples. For a model or an optimizer, save its state_dict()"
+    )
+
+
+def _rebuild(description: Any, arrays: dict[str, Array]) -> Any:
+    match description:
+        case {"tensor": str(name), "requires_grad": bool(requires_grad)}:
+            return wrap(arrays.pop(name)).requires_grad_(requires_grad)
+        case {"array": str(name)}:
+            return arrays.pop(name)
+        case {"dict": list(pairs)}:
+            return {_rebuild(key, arrays): _rebuild(item, arrays) for key, item in pairs}
+        case {"list": list(items)}:
+            return [_rebuild(item, arrays) for item in items]
+        case {"tuple": list(items)}:
+            return tuple(_rebuild(item, arrays) for item in items)
+        case dict() | list():
+            raise ValueError("it describes something that save() never writes")
+    return description
+
+
+def save(obj: Any, f: File) -> None:
+    """Write tensors, arrays, numbers and strings, nested in dicts, lists and tuples. A path is replaced atomically."""
+    arrays: dict[str, Array] = {}
+    contents = json.dumps({"version": FORMAT_VERSION, "data": _describe(obj, (), arrays)})
+    data = safetensors.numpy.save(arrays, {_METADATA_KEY: contents, "format": "pt"})
+    if isinstance(f, str | os.PathLike):
+        write_atomically(f, data)
+    else:
+        f.write(data)
+
+
+def _decode(name: str, entry: dict[str, Any]) -> Array:
+    kind = entry["dtype"]
+    if kind not in _STORED:
+        raise ValueError(f"{name} has the type {kind}, which tensors cannot hold")
+    array = np.frombuffer(entry["data"], _STORED[kind]).reshape(entry["shape"])
+    if kind == "BF16":  # the upper half of a float32
+        array = np.left_shift(array, 16, dtype=np.uint32, out=...).view(np.float32)
+    return to_array(array, np.dtype(bool) if kind == "BOOL" else np.dtype(np.float32) if kind == "F16" else None)
+
+
+def _parse(data: bytes) -> Any:
+    if data.startswith((b"PK\x03\x04", b"\x80\x02\x8a\x0a")):
+        raise ValueError("it is a zip or pickle file, as torch.save writes. Save it with safetensors.torch.save_file instead")
+    arrays = {name: _decode(name, entry) for name, entry in sorted(safetensors.deserialize(data))}
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    contents = (header.get("__metadata__") or {}).get(_METADATA_KEY)
+    if contents is None:
+        return {name: wrap(array) for name, array in arrays.items()}
+    saved = json.loads(contents)
+    if saved["version"] != FORMAT_VERSION:
+        raise ValueError(f"it has format version {saved['version']}, and this release reads version {FORMAT_VERSION}")
+    return _rebuild(saved["data"], arrays)
+
+
+def load(f: File, map_location: DeviceLike = None, *, weights_only: bool = True) -> Any:
+    """Read what `save` wrote, or any safetensors file as a dict. Half-precision tensors become float32.
+
+    No file can run code, so `weights_only` holds whatever its value.
+    """
+    check_device(map_location)
+    data = Path(f).read_bytes() if isinstance(f, str | os.PathLike) else f.read()
+    name = os.fspath(f) if isinstance(f, str | os.PathLike) else "this file"
+    try:
+        return _parse(data)
+    except ValueError as error:
+        raise ValueError(f"cannot load {name}: {error}") from None
+    except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError) as error:
+        raise ValueError(f"cannot load {name}: it is damaged, or is not a safetensors file ({error})") from None
