@@ -93,7 +93,9 @@ class PyTorch(Eager):
         import torch
         from torch.nn import functional as F
 
-        layers = [{name: torch.tensor(v, requires_grad=True) for name, v in layer.items()} for layer in workload.parameters()]
+        layers = [
+            {name: torch.tensor(v, requires_grad=True) for name, v in layer.items()} for layer in workload.parameters()
+        ]
 
         def loss(x, y):
             return F.cross_entropy(logits(torch, F.relu, F.linear, form, layers, x), y)
@@ -119,7 +121,10 @@ class Jax:
 
         def adam(state, grads):
             layers, m, v, t = state
-            m, v = each(lambda m, g: 0.9 * m + 0.1 * g, m, grads), each(lambda v, g: 0.999 * v + 0.001 * g * g, v, grads)
+            m, v = (
+                each(lambda m, g: 0.9 * m + 0.1 * g, m, grads),
+                each(lambda v, g: 0.999 * v + 0.001 * g * g, v, grads),
+            )
             step, spread = rate / (1 - 0.9**t), 1 / (1 - 0.999**t)
             return each(lambda w, m, v: w - step * m / (jnp.sqrt(v * spread) + 1e-8), layers, m, v), m, v, t + 1
 

@@ -45,7 +45,9 @@ def compare(workload, names, rounds):
     check_agreement({name: worker.run(outcome) for name, worker in workers.items()})
     seconds = take_turns(workers, step_seconds, rounds)
     lead = min(seconds[name] for name in names if name in ENGINES and name != OURS) / seconds[OURS]
-    verdict = f", target {workload.target:.3g}x {'met' if lead >= workload.target else 'MISSED'}" if workload.target else ""
+    verdict = (
+        f", target {workload.target:.3g}x {'met' if lead >= workload.target else 'MISSED'}" if workload.target else ""
+    )
     print(f"{workload.name}: {lead:.2f}x the fastest peer{verdict}")
     for name, worker in workers.items():
         print(f"  {name:26}{1e3 * seconds[name]:9.3f} ms{worker.run(memory):7.0f} MB peak", flush=True)

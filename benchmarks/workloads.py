@@ -23,7 +23,10 @@ class Workload:
         rng = np.random.default_rng(0)
         layers = []
         for inputs, outputs in pairwise(self.widths):
-            layer = {"weight": rng.normal(0, (2 / inputs) ** 0.5, (outputs, inputs)), "bias": rng.normal(0, 0.1, outputs)}
+            layer = {
+                "weight": rng.normal(0, (2 / inputs) ** 0.5, (outputs, inputs)),
+                "bias": rng.normal(0, 0.1, outputs),
+            }
             layers.append(layer | ({"gain": rng.uniform(0.9, 1.1, outputs)} if self.oni else {}))
         return [{name: value.astype(np.float32) for name, value in layer.items()} for layer in layers]
 
@@ -51,6 +54,15 @@ def variations(seed):
     def drawn(base, low, high):
         width, batch = (int(size * rng.uniform(low, high)) for size in (base.widths[1], base.batch))
         name, hidden = f"{base.name} w{width} b{batch}", len(base.widths) - 2
-        return mlp(name, base.widths[0], width, hidden, batch, oni=base.oni, optimizer=base.optimizer, target=0.75 * base.target)
+        return mlp(
+            name,
+            base.widths[0],
+            width,
+            hidden,
+            batch,
+            oni=base.oni,
+            optimizer=base.optimizer,
+            target=0.75 * base.target,
+        )
 
     return [drawn(base, *span) for base in HEADLINE if base.target for span in [(0.5, 1), (1, 2)]]

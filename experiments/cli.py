@@ -45,7 +45,9 @@ def _add_recipe(recipes: Any, kind: type[Recipe], summary: str) -> argparse.Argu
     _add_run_options(parser)
     parser.add_argument("--seed", type=_whole(0, 2**32 - 1), default=0, metavar="N", help="default: %(default)s")
     parser.add_argument("--method", choices=METHODS, help="ONI, or plain layers with that init (default: %(default)s)")
-    parser.add_argument("-T", "--iterations", type=_whole(0, 1000), metavar="T", help="Newton steps (default: %(default)s)")
+    parser.add_argument(
+        "-T", "--iterations", type=_whole(0, 1000), metavar="T", help="Newton steps (default: %(default)s)"
+    )
     parser.add_argument("--scale", type=_positive, help="of the ONI weights (default: sqrt(2))")
     parser.add_argument("--optimizer", choices=OPTIMIZERS, help="default: %(default)s")
     parser.add_argument("--lr", type=_positive, help="default: as published, or 0.001 for rmsprop and adam")
@@ -65,7 +67,9 @@ def _parser() -> argparse.ArgumentParser:
 
     recipes = commands.add_parser("train", help="train one model").add_subparsers(required=True, metavar="RECIPE")
     mlp = _add_recipe(recipes, MLP, "a fully connected network, on Fashion-MNIST by default")
-    mlp.add_argument("--depth", type=_whole(1, 1000), default=MLP.depth, metavar="N", help="layers (default: %(default)s)")
+    mlp.add_argument(
+        "--depth", type=_whole(1, 1000), default=MLP.depth, metavar="N", help="layers (default: %(default)s)"
+    )
     mlp.add_argument("--width", type=_whole(1, 2**14), default=MLP.width, metavar="N", help="default: %(default)s")
     return parser
 
@@ -101,7 +105,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(f"oni: {error.filename}: {error.strerror}" if error.filename else f"oni: {error}", file=sys.stderr)
     except KeyboardInterrupt:
-        advice = f" To continue, repeat the command with --out {options.out} --resume" if options.out and "resume" in options else ""
+        advice = (
+            f" To continue, repeat the command with --out {options.out} --resume"
+            if options.out and "resume" in options
+            else ""
+        )
         print(f"oni: interrupted.{advice}", file=sys.stderr)
         return 130
     else:

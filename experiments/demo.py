@@ -15,7 +15,10 @@ EPOCHS = 10
 
 def demo(folder: Path) -> None:
     data = fashion_mnist.load_sample()
-    print(f"Training a 6-layer network three ways, for {EPOCHS} epochs on {len(data.train):,} Fashion-MNIST images.", flush=True)
+    print(
+        f"Training a 6-layer network three ways, for {EPOCHS} epochs on {len(data.train):,} Fashion-MNIST images.",
+        flush=True,
+    )
     histories, spectra = {}, {}
     for method, label in METHODS.items():
         task = Classifier(MLP(method), data, seed=0)
@@ -23,6 +26,10 @@ def demo(folder: Path) -> None:
         spectra[label] = task.hidden_spectra()
         print(f"  {label + ':':17}{describe(histories[label][-1])}", flush=True)
     write_json(folder / METRICS, {"runs": {label: {"epochs": epochs} for label, epochs in histories.items()}})
-    viz.plot_training_curves(histories, f"6 layers of 256 on {len(data.train):,} Fashion-MNIST images").savefig(folder / "curves.png")
-    viz.plot_singular_values(spectra, "Singular values of the hidden layers after training").savefig(folder / "singular_values.png")
+    viz.plot_training_curves(histories, f"6 layers of 256 on {len(data.train):,} Fashion-MNIST images").savefig(
+        folder / "curves.png"
+    )
+    viz.plot_singular_values(spectra, "Singular values of the hidden layers after training").savefig(
+        folder / "singular_values.png"
+    )
     print(f"Wrote curves.png, singular_values.png and {METRICS} to {folder}")

@@ -38,7 +38,9 @@ class Recipe:
 
     def make_optimizer(self, model: nn.Module) -> optim.Optimizer:
         kind, options = OPTIMIZERS[self.optimizer]
-        optimizer: optim.Optimizer = kind(model.parameters(), self.lr or (self.sgd_rate() if kind is optim.SGD else ADAPTIVE_RATE), **options)
+        optimizer: optim.Optimizer = kind(
+            model.parameters(), self.lr or (self.sgd_rate() if kind is optim.SGD else ADAPTIVE_RATE), **options
+        )
         return optimizer
 
     def layer(self, plain: Any, with_oni: Any, *shape: int, **options: Any) -> nn.Module:
@@ -65,4 +67,6 @@ class MLP(Recipe):
     def model(self, shape: tuple[int, ...], classes: int) -> nn.Sequential:
         sizes = [math.prod(shape), *[self.width] * (self.depth - 1), classes]
         layers = [self.layer(nn.Linear, nn.ONILinear, inputs, outputs) for inputs, outputs in zip(sizes, sizes[1:])]
-        return nn.Sequential(nn.Flatten(), *[module for layer in layers[:-1] for module in (layer, nn.ReLU())], layers[-1])
+        return nn.Sequential(
+            nn.Flatten(), *[module for layer in layers[:-1] for module in (layer, nn.ReLU())], layers[-1]
+        )

@@ -51,7 +51,11 @@ class Checkpoint:
             return None
         saved = read_saved(self.path, "settings", "state")
         before = saved["settings"]
-        changes = [f"{name} was {before.get(name)}, not {now}" for name, now in self.settings.items() if before.get(name) != now]
+        changes = [
+            f"{name} was {before.get(name)}, not {now}"
+            for name, now in self.settings.items()
+            if before.get(name) != now
+        ]
         if changes:
             raise RunError(f"{self.path} is from a run with other settings: {'; '.join(changes)}")
         state: dict[str, Any] = saved["state"]

@@ -12,7 +12,10 @@ from .training import Metrics, fit
 
 def train(task: Classifier, epochs: int, folder: Path) -> None:
     label, data = f"{task.recipe.name} with {METHODS[task.recipe.method]}", task.data
-    print(f"Training {label} on {data.name}: {len(data.train):,} examples, {len(data.classes)} classes. Results go to {folder}", flush=True)
+    print(
+        f"Training {label} on {data.name}: {len(data.train):,} examples, {len(data.classes)} classes. Results go to {folder}",
+        flush=True,
+    )
 
     def write_metrics(history: list[Metrics]) -> None:
         write_json(folder / METRICS, {"settings": task.settings, "epochs": history})

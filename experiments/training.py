@@ -55,7 +55,10 @@ class Progress:
 def _interrupt_between_steps() -> Iterator[threading.Event]:
     """Turn a first Ctrl-C into a flag, so that no step is left half done. A second one acts at once."""
     interrupted = threading.Event()
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+    if (
+        threading.current_thread() is not threading.main_thread()
+        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    ):
         yield interrupted
         return
 
@@ -97,9 +100,13 @@ def fit(
             started, title = time.perf_counter(), label and f"{label}, epoch {len(progress.epochs) + 1}/{epochs}"
             if _train_epoch(task, progress, title, interrupted):
                 averages = {name: total / progress.done for name, total in progress.sums.items()}
-                progress = Progress([*progress.epochs, {"epoch": len(progress.epochs) + 1, **averages, **task.end_epoch()}])
+                progress = Progress(
+                    [*progress.epochs, {"epoch": len(progress.epochs) + 1, **averages, **task.end_epoch()}]
+                )
                 if title:
-                    print(f"{title}: {describe(progress.epochs[-1])} ({time.perf_counter() - started:.1f} s)", flush=True)
+                    print(
+                        f"{title}: {describe(progress.epochs[-1])} ({time.perf_counter() - started:.1f} s)", flush=True
+                    )
             save()
             if after_epoch and not progress.done:
                 after_epoch(progress.epochs)
@@ -113,7 +120,9 @@ def _train_epoch(task: Task, progress: Progress, title: str | None, interrupted:
     if not len(progress.order):
         progress.order = task.epoch_order()
     total = len(progress.order)
-    with tqdm(desc=title, total=total, initial=progress.done, unit=" examples", leave=False, disable=None if title else True) as bar:
+    with tqdm(
+        desc=title, total=total, initial=progress.done, unit=" examples", leave=False, disable=None if title else True
+    ) as bar:
         while progress.done < total and not interrupted.is_set():
             rows = progress.order[progress.done : progress.done + task.batch_size]
             for name, value in task.train_step(rows).items():
@@ -130,4 +139,6 @@ def _train_epoch(task: Task, progress: Progress, title: str | None, interrupted:
 
 def describe(metrics: Metrics) -> str:
     shown = {name.replace("_", " "): value for name, value in metrics.items() if name != "epoch"}
-    return ", ".join(f"{name} {value:.1%}" if "accuracy" in name else f"{name} {value:.4g}" for name, value in shown.items())
+    return ", ".join(
+        f"{name} {value:.1%}" if "accuracy" in name else f"{name} {value:.4g}" for name, value in shown.items()
+    )

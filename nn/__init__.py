@@ -2,15 +2,15 @@
 
 # ruff: noqa: F403
 
-from . import functional as functional
-from . import init as init
-from .containers import ModuleDict as ModuleDict
-from .containers import ModuleList as ModuleList
-from .containers import ParameterDict as ParameterDict
-from .containers import ParameterList as ParameterList
-from .containers import Sequential as Sequential
-from .linear import Identity as Identity
-from .linear import Linear as Linear
+from . import functional as functional, init as init
+from .containers import (
+    ModuleDict as ModuleDict,
+    ModuleList as ModuleList,
+    ParameterDict as ParameterDict,
+    ParameterList as ParameterList,
+    Sequential as Sequential,
+)
+from .linear import Identity as Identity, Linear as Linear
 from .module import Module as Module
 from .oni import ONILinear as ONILinear
 from .parameter import Parameter as Parameter

@@ -129,7 +129,11 @@ class Sequential(_List):
             super().__init__(modules)
 
     def __getitem__(self, index: int | slice) -> Any:
-        return Sequential(dict(list(self._members().items())[index])) if isinstance(index, slice) else super().__getitem__(index)
+        return (
+            Sequential(dict(list(self._members().items())[index]))
+            if isinstance(index, slice)
+            else super().__getitem__(index)
+        )
 
     def forward(self, input: Any) -> Any:
         for module in vars(self).values():

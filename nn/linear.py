@@ -8,8 +8,7 @@ from tinygrad_oni import Tensor
 from tinygrad_oni.devices import DeviceLike
 from tinygrad_oni.dtypes import DTypeLike
 
-from . import functional as F
-from . import init
+from . import functional as F, init
 from .module import Module
 from .parameter import Parameter
 
@@ -17,7 +16,9 @@ from .parameter import Parameter
 class Affine(Module):
     """A layer that applies a weight and an optional bias. ONI layers change only where the weight comes from."""
 
-    def __init__(self, weight_shape: tuple[int, ...], outputs: int, bias: bool, device: DeviceLike, dtype: DTypeLike | None) -> None:
+    def __init__(
+        self, weight_shape: tuple[int, ...], outputs: int, bias: bool, device: DeviceLike, dtype: DTypeLike | None
+    ) -> None:
         self.weight = Parameter(oni.empty(weight_shape, device=device, dtype=dtype))
         self.bias = Parameter(oni.empty(outputs, device=device, dtype=dtype)) if bias else None
         self.reset_parameters()
@@ -41,7 +42,12 @@ class Linear(Affine):
     _printed: tuple[str, ...] = "in_features", "out_features", "bias"
 
     def __init__(
-        self, in_features: int, out_features: int, bias: bool = True, device: DeviceLike = None, dtype: DTypeLike | None = None
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: DeviceLike = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         self.in_features, self.out_features = in_features, out_features
         super().__init__((out_features, in_features), out_features, bias, device, dtype)

@@ -117,7 +117,9 @@ class Module:
     ) -> Iterator[tuple[str, Parameter]]:
         return self._named("_parameters", prefix, recurse, remove_duplicate)
 
-    def named_buffers(self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True) -> Iterator[tuple[str, Tensor]]:
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
         return self._named("_buffers", prefix, recurse, remove_duplicate)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
@@ -214,8 +216,14 @@ class Module:
     def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True) -> IncompatibleKeys:
         """Copy the values in. If anything does not fit, nothing is changed."""
         own = self.state_dict(keep_vars=True)
-        keys = IncompatibleKeys([key for key in own if key not in state_dict], [key for key in state_dict if key not in own])
-        faults = [f"{kind.replace('_', ' ')}: {', '.join(found)}" for kind, found in keys._asdict().items() if strict and found]
+        keys = IncompatibleKeys(
+            [key for key in own if key not in state_dict], [key for key in state_dict if key not in own]
+        )
+        faults = [
+            f"{kind.replace('_', ' ')}: {', '.join(found)}"
+            for kind, found in keys._asdict().items()
+            if strict and found
+        ]
         shared = [key for key in own if key in state_dict]
         for key in shared:
             value = state_dict[key]

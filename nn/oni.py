@@ -10,8 +10,7 @@ import tinygrad_oni as oni
 from tinygrad_oni import Tensor, no_grad
 from tinygrad_oni.autograd.record import is_recorded
 
-from . import functional as F
-from . import init
+from . import functional as F, init
 from .functional.oni import check_settings, orthogonal_factors
 from .linear import Affine, Linear
 from .module import Module
@@ -116,7 +115,9 @@ class ONILayer(Affine):
     def to_plain(self) -> Module:
         """An ordinary layer that computes the same outputs from copies of the parameters."""
         plain = object.__new__(self._plain)
-        vars(plain).update(copy.deepcopy({k: v for k, v in self.__getstate__().items() if k not in ("gain", *self._SETTINGS)}))
+        vars(plain).update(
+            copy.deepcopy({k: v for k, v in self.__getstate__().items() if k not in ("gain", *self._SETTINGS)})
+        )
         with no_grad():
             plain.weight.copy_(self.effective_weight())
         return plain
@@ -130,7 +131,14 @@ class ONILinear(ONILayer, Linear, plain=Linear):
     """
 
     def __init__(
-        self, in_features: int, out_features: int, bias: bool = True, *, device: Any = None, dtype: Any = None, **settings: Unpack[Settings]
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        *,
+        device: Any = None,
+        dtype: Any = None,
+        **settings: Unpack[Settings],
     ) -> None:
         Linear.__init__(self, in_features, out_features, bias, device, dtype)
         self._configure(**settings)

@@ -5,4 +5,16 @@ from .optimizer import Optimizer
 from .optimizers import SGD, Adagrad, Adam, AdamW, RMSprop
 from .rules import adam, rmsprop, sgd, sgd_momentum
 
-__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "adam", "lr_scheduler", "rmsprop", "sgd", "sgd_momentum"]
+__all__ = [
+    "SGD",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Optimizer",
+    "RMSprop",
+    "adam",
+    "lr_scheduler",
+    "rmsprop",
+    "sgd",
+    "sgd_momentum",
+]

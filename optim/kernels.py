@@ -105,7 +105,15 @@ _amsgrad = Formula(_adam_step)
 
 @functools.lru_cache(maxsize=8)  # all parameters of a group ask for the same
 def _adam_numbers(
-    dtype: DType, step: float, lr: float, beta1: float, beta2: float, eps: float, weight_decay: float, decoupled: bool, maximize: bool
+    dtype: DType,
+    step: float,
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    weight_decay: float,
+    decoupled: bool,
+    maximize: bool,
 ) -> tuple[float, ...]:
     decay, shrink = (0.0, 1 - lr * weight_decay) if decoupled else (weight_decay, 1.0)
     correction = math.sqrt(1 - beta2**step)  # of sqrt(v), moved into the rate and eps to save a division

@@ -78,7 +78,9 @@ class StepLR(LRScheduler):
 class MultiStepLR(LRScheduler):
     """Multiplies the rate by `gamma` at each milestone."""
 
-    def __init__(self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1) -> None:
+    def __init__(
+        self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
         self.milestones, self.gamma = list(milestones), gamma
         super().__init__(optimizer, last_epoch)
 
@@ -124,7 +126,10 @@ class LambdaLR(LRScheduler):
     _UNSAVED = "optimizer", "lr_lambdas"
 
     def __init__(
-        self, optimizer: Optimizer, lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]], last_epoch: int = -1
+        self,
+        optimizer: Optimizer,
+        lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
+        last_epoch: int = -1,
     ) -> None:
         self.lr_lambdas = _per_group("lr_lambda", lr_lambda, optimizer)
         super().__init__(optimizer, last_epoch)
@@ -172,18 +177,24 @@ class OneCycleLR(LRScheduler):
         for name, values in settings.items() if last_epoch == -1 else ():
             for group, value in zip(optimizer.param_groups, _per_group(name, values, optimizer)):
                 group[name] = value
-                group.update(initial_lr=group["max_lr"] / div_factor, min_lr=group["max_lr"] / div_factor / final_div_factor)
+                group.update(
+                    initial_lr=group["max_lr"] / div_factor, min_lr=group["max_lr"] / div_factor / final_div_factor
+                )
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
         if self.last_epoch > self.total_steps:
             raise ValueError(f"OneCycleLR was stepped {self.last_epoch} times, but planned for {self.total_steps}")
-        phase = next((i for i, corner in enumerate(self.corners) if i and self.last_epoch <= corner[0]), len(self.corners) - 1)
+        phase = next(
+            (i for i, corner in enumerate(self.corners) if i and self.last_epoch <= corner[0]), len(self.corners) - 1
+        )
         start, end = self.corners[phase - 1], self.corners[phase]
         progress = (self.last_epoch - start[0]) / (end[0] - start[0]) if end[0] != start[0] else 1.0
 
         def between(first: float, last: float) -> float:
-            return _cosine(first, last, progress) if self.anneal_strategy == "cos" else first + (last - first) * progress
+            return (
+                _cosine(first, last, progress) if self.anneal_strategy == "cos" else first + (last - first) * progress
+            )
 
         for group in self.optimizer.param_groups if self.cycle_momentum else ():
             momentum = between(group[start[2]], group[end[2]])
@@ -212,7 +223,11 @@ class ReduceLROnPlateau(_Schedule):
         if factor >= 1:
             raise ValueError(f"factor must be below 1, but got {factor}")
         self.mode, self.factor, self.patience, self.cooldown, self.eps = mode, factor, patience, cooldown, eps
-        self.threshold, self.threshold_mode, self.min_lrs = threshold, threshold_mode, _per_group("min_lr", min_lr, optimizer)
+        self.threshold, self.threshold_mode, self.min_lrs = (
+            threshold,
+            threshold_mode,
+            _per_group("min_lr", min_lr, optimizer),
+        )
         self.best, self.num_bad_epochs, self.cooldown_counter = math.inf if mode == "min" else -math.inf, 0, 0
 
     def step(self, metrics: Any) -> None:
@@ -220,7 +235,9 @@ class ReduceLROnPlateau(_Schedule):
         value, sign = float(metrics), -1 if self.mode == "min" else 1
         margin = sign * self.threshold
         to_beat = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
-        self.best, self.num_bad_epochs = (value, 0) if sign * value > sign * to_beat else (self.best, self.num_bad_epochs + 1)
+        self.best, self.num_bad_epochs = (
+            (value, 0) if sign * value > sign * to_beat else (self.best, self.num_bad_epochs + 1)
+        )
         if self.cooldown_counter:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
         if self.num_bad_epochs > self.patience:

@@ -96,18 +96,27 @@ class Optimizer:
         saved = copy.deepcopy(state_dict)
         sizes = [[len(group["params"]) for group in groups] for groups in (saved["param_groups"], self.param_groups)]
         if sizes[0] != sizes[1]:
-            raise ValueError(f"the state dict has parameter groups of sizes {sizes[0]}, but this optimizer has {sizes[1]}")
+            raise ValueError(
+                f"the state dict has parameter groups of sizes {sizes[0]}, but this optimizer has {sizes[1]}"
+            )
         if missing := {name for group in saved["param_groups"] for name in self.defaults.keys() - group.keys()}:
             raise ValueError(f"the state dict is not from {type(self).__name__}: it lacks {', '.join(sorted(missing))}")
-        parameters = dict(zip([number for group in saved["param_groups"] for number in group["params"]], self._parameters()))
+        parameters = dict(
+            zip([number for group in saved["param_groups"] for number in group["params"]], self._parameters())
+        )
         state = {parameters[number]: _fitted(values, parameters[number]) for number, values in saved["state"].items()}
         self.state = defaultdict(dict, state)
-        self.param_groups = [new | {"params": old["params"]} for new, old in zip(saved["param_groups"], self.param_groups)]
+        self.param_groups = [
+            new | {"params": old["params"]} for new, old in zip(saved["param_groups"], self.param_groups)
+        ]
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
         for number, group in enumerate(self.param_groups):
-            lines += [f"Parameter Group {number}", *[f"    {name}: {group[name]}" for name in sorted(group) if name != "params"]]
+            lines += [
+                f"Parameter Group {number}",
+                *[f"    {name}: {group[name]}" for name in sorted(group) if name != "params"],
+            ]
         return "\n".join([*lines, ")"])
 
 
@@ -117,6 +126,8 @@ def _fitted(state: dict[str, Any], parameter: Tensor) -> dict[str, Any]:
             state[name] = int(value)  # PyTorch saves it as a tensor
         elif isinstance(value, Tensor) and value.dtype.is_floating_point:
             if value.ndim and value.shape != parameter.shape:
-                raise ValueError(f"the saved {name} has shape {value.shape}, but its parameter has shape {parameter.shape}")
+                raise ValueError(
+                    f"the saved {name} has shape {value.shape}, but its parameter has shape {parameter.shape}"
+                )
             state[name] = value.to(parameter.dtype)
     return state

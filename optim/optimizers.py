@@ -13,7 +13,11 @@ State = dict[str, Any]
 
 def _settings(arguments: dict[str, Any]) -> Group:
     """A constructor's `locals()`, less what is no setting. Every step is fused, so those two switches need no effect."""
-    return {name: value for name, value in arguments.items() if name not in ("self", "params", "foreach", "fused", "__class__")}
+    return {
+        name: value
+        for name, value in arguments.items()
+        if name not in ("self", "params", "foreach", "fused", "__class__")
+    }
 
 
 class SGD(Optimizer):
@@ -47,7 +51,9 @@ class SGD(Optimizer):
         push = 1.0 if state.get("momentum_buffer") is None else 1 - group["dampening"]
         by_velocity, by_grad = (-lr * momentum, -lr) if group["nesterov"] else (-lr, 0.0)
         velocity = self._buffer(state, "momentum_buffer", parameter)
-        kernels.momentum(w, velocity, grad, momentum, push, by_velocity, by_grad, group["weight_decay"], group["maximize"])
+        kernels.momentum(
+            w, velocity, grad, momentum, push, by_velocity, by_grad, group["weight_decay"], group["maximize"]
+        )
 
 
 class RMSprop(Optimizer):
@@ -109,7 +115,17 @@ class Adagrad(Optimizer):
             state.update(step=0, sum=full_like(parameter, group["initial_accumulator_value"]))
         lr = group["lr"] / (1 + state["step"] * group["lr_decay"])
         state["step"] += 1
-        kernels.rmsprop(parameter._array, state["sum"]._array, grad, lr, 1.0, 1.0, group["eps"], group["weight_decay"], group["maximize"])
+        kernels.rmsprop(
+            parameter._array,
+            state["sum"]._array,
+            grad,
+            lr,
+            1.0,
+            1.0,
+            group["eps"],
+            group["weight_decay"],
+            group["maximize"],
+        )
 
 
 class Adam(Optimizer):

@@ -15,7 +15,9 @@ from . import kernels
 Config = dict[str, Any]
 
 
-def _start(w: Array, dw: Array, config: Config | None, state: tuple[str, ...], **defaults: float) -> tuple[Array, Array, Config]:
+def _start(
+    w: Array, dw: Array, config: Config | None, state: tuple[str, ...], **defaults: float
+) -> tuple[Array, Array, Config]:
     """Copies that the kernel may overwrite, and the config with its gaps filled."""
     config = {} if config is None else config
     if unknown := config.keys() - defaults.keys() - set(state):
@@ -26,7 +28,9 @@ def _start(w: Array, dw: Array, config: Config | None, state: tuple[str, ...], *
     for name, array in arrays.items():
         if array.shape != w.shape:
             raise ValueError(f"w has shape {w.shape}, but {name} has shape {array.shape}")
-    config.update(defaults | config | {name: arrays[name] if name in arrays else np.zeros(w.shape, dtype) for name in state})
+    config.update(
+        defaults | config | {name: arrays[name] if name in arrays else np.zeros(w.shape, dtype) for name in state}
+    )
     return to_array(w, dtype), arrays["dw"], config
 
 
@@ -56,5 +60,7 @@ def adam(w: Array, dw: Array, config: Config | None = None) -> tuple[Array, Conf
     """Adam, with the moving averages `m` and `v` and the step count `t`."""
     w, dw, config = _start(w, dw, config, ("m", "v"), learning_rate=1e-3, beta1=0.9, beta2=0.999, epsilon=1e-8, t=0)
     config["t"] += 1
-    kernels.adam(w, config["m"], config["v"], dw, *[config[key] for key in ("t", "learning_rate", "beta1", "beta2", "epsilon")])
+    kernels.adam(
+        w, config["m"], config["v"], dw, *[config[key] for key in ("t", "learning_rate", "beta1", "beta2", "epsilon")]
+    )
     return w, config

@@ -65,4 +65,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 float, double, long, int, short = float32, float64, int64, int32, int16
 
-__getattr__, __dir__ = lazy_attributes(__name__, {"load": ".utils.serialization", "save": ".utils.serialization"}, ["experiments", "nn", "optim", "testing", "utils", "viz"])
+__getattr__, __dir__ = lazy_attributes(
+    __name__,
+    {"load": ".utils.serialization", "save": ".utils.serialization"},
+    ["experiments", "nn", "optim", "testing", "utils", "viz"],
+)

@@ -114,7 +114,9 @@ class Tensor:
             if not isinstance(grad, Tensor):
                 raise TypeError(f"grad must be a Tensor or None, not {type(grad).__name__}")
             if (grad.shape, grad.dtype) != (self.shape, self.dtype):
-                raise RuntimeError(f"a {self.dtype} tensor of shape {self.shape} cannot take a {grad.dtype} grad of {grad.shape}")
+                raise RuntimeError(
+                    f"a {self.dtype} tensor of shape {self.shape} cannot take a {grad.dtype} grad of {grad.shape}"
+                )
         self._grad = grad
 
     def _current_node(self) -> Node | None:
@@ -147,7 +149,9 @@ class Tensor:
             return
         if (array.shape, array.dtype) != (self._array.shape, self._array.dtype):
             if self.requires_grad and not (self.is_leaf and array.dtype.kind == "f"):
-                raise RuntimeError("only a leaf can change its shape or dtype, and only to floats, while it requires grad")
+                raise RuntimeError(
+                    "only a leaf can change its shape or dtype, and only to floats, while it requires grad"
+                )
             self.__dict__.pop("_frozen_leaf", None)
             self._array, self._grad = array, None
             self._node = self._node and Leaf(self, self._node.hooks)

@@ -35,14 +35,22 @@ def literal(text: str) -> str:
 def plot_training_curves(runs: History | Mapping[str, History], title: str | None = None) -> Figure:
     """One panel per metric, from a list of each epoch's metrics, or from several such lists by name."""
     named = runs if isinstance(runs, Mapping) else {"": runs}
-    metrics = list(dict.fromkeys(name for history in named.values() for epoch in history for name in epoch if name != "epoch"))
+    metrics = list(
+        dict.fromkeys(name for history in named.values() for epoch in history for name in epoch if name != "epoch")
+    )
     if not metrics:
         raise ValueError("there are no metrics to plot")
     figure, axes = new_figure(len(metrics), title)
     for panel, metric in zip(axes, metrics):
         for label, history in named.items():
             values = [epoch.get(metric, np.nan) for epoch in history]
-            panel.plot(range(1, len(values) + 1), values, marker="o" if len(values) <= 20 else None, markersize=3, label=literal(label))
+            panel.plot(
+                range(1, len(values) + 1),
+                values,
+                marker="o" if len(values) <= 20 else None,
+                markersize=3,
+                label=literal(label),
+            )
         panel.set(xlabel="epoch", title=literal(metric.replace("_", " ")))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         if "accuracy" in metric:
@@ -57,7 +65,9 @@ def singular_values_by_layer(model: nn.Module) -> dict[str, Array]:
     """For each linear or convolution layer, by path. For ONI layers they are those before scale and gain."""
     layers = {path or type(layer).__name__: layer for path, layer in model.named_modules() if isinstance(layer, Affine)}
     return {
-        path: layer.singular_values().numpy() if isinstance(layer, ONILayer) else np.linalg.svdvals(layer.weight.flatten(1).numpy())
+        path: layer.singular_values().numpy()
+        if isinstance(layer, ONILayer)
+        else np.linalg.svdvals(layer.weight.flatten(1).numpy())
         for path, layer in layers.items()
     }
 

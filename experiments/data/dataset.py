@@ -34,11 +34,15 @@ class Dataset:
     def __post_init__(self) -> None:
         for part, split in ("training", self.train), ("test", self.test):
             if len(split.inputs) != len(split) or not len(split):
-                raise RunError(f"{self.name} has {len(split.inputs):,} {part} examples and {len(split):,} labels for them")
+                raise RunError(
+                    f"{self.name} has {len(split.inputs):,} {part} examples and {len(split):,} labels for them"
+                )
             if split.labels.min() < 0 or split.labels.max() >= len(self.classes):
                 raise RunError(f"{self.name} has {part} labels outside 0 to {len(self.classes) - 1}")
         if self.shape != self.test.inputs.shape[1:] or not self.train.inputs.size:
-            raise RunError(f"{self.name} has training examples of shape {self.shape} and test ones of {self.test.inputs.shape[1:]}")
+            raise RunError(
+                f"{self.name} has training examples of shape {self.shape} and test ones of {self.test.inputs.shape[1:]}"
+            )
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -15,4 +15,6 @@ def fetch(url: str, checksum: str, advice: str) -> Path:
     except ValueError:
         raise RunError(f"the download of {url} does not have the published checksum. {advice}") from None
     except OSError as error:
-        raise RunError(f"cannot download {url} into {cache} ({error.strerror or type(error).__name__}). {advice}") from None
+        raise RunError(
+            f"cannot download {url} into {cache} ({error.strerror or type(error).__name__}). {advice}"
+        ) from None

@@ -41,18 +41,26 @@ def read_idx(path: Path, ndim: int) -> Array:
             shape = struct.unpack(f">{ndim}I", header[4:])
             size = math.prod(shape)
             if math.prod(filter(None, shape)) > MAX_BYTES:
-                raise RunError(f"{path} claims to have the shape {shape}, which is over the limit of {MAX_BYTES:,} bytes")
+                raise RunError(
+                    f"{path} claims to have the shape {shape}, which is over the limit of {MAX_BYTES:,} bytes"
+                )
             data = file.read(size + 1)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise RunError(f"{path} is truncated or damaged: {error}") from None
     if len(data) != size:
-        raise RunError(f"{path} is {'truncated' if len(data) < size else 'too long'}: its header announces {size:,} bytes")
+        raise RunError(
+            f"{path} is {'truncated' if len(data) < size else 'too long'}: its header announces {size:,} bytes"
+        )
     return np.frombuffer(data, np.uint8).reshape(shape)
 
 
 def find_files(folder: Path) -> dict[str, Path]:
     """The official files in a folder, by name. Some unpackers write `images.idx3` for `images-idx3`."""
-    names = {path.name.lower().removesuffix(".gz").replace(".idx", "-idx"): path for path in sorted(folder.iterdir()) if path.is_file()}
+    names = {
+        path.name.lower().removesuffix(".gz").replace(".idx", "-idx"): path
+        for path in sorted(folder.iterdir())
+        if path.is_file()
+    }
     return {name: names[name] for name in CHECKSUMS if name in names}
 
 
@@ -64,7 +72,10 @@ def load(folder: Path | None = None) -> Dataset:
         raise RunError(f"{folder} lacks {', '.join(sorted(missing))} (gzipped or not)")
 
     def split(prefix: str) -> Split:
-        images, labels = read_idx(files[f"{prefix}-images-idx3-ubyte"], 3), read_idx(files[f"{prefix}-labels-idx1-ubyte"], 1)
+        images, labels = (
+            read_idx(files[f"{prefix}-images-idx3-ubyte"], 3),
+            read_idx(files[f"{prefix}-labels-idx1-ubyte"], 1),
+        )
         return Split(images[:, None], labels.astype(np.int64))
 
     return Dataset("Fashion-MNIST", split("train"), split("t10k"), CLASSES)
@@ -73,5 +84,7 @@ def load(folder: Path | None = None) -> Dataset:
 def load_sample() -> Dataset:
     """The first 5,000 training and 1,000 test images, which ship with the package."""
     with (resources.files(__package__) / "fashion-mnist-sample.npz").open("rb") as file, np.load(file) as arrays:
-        train, test = (Split(arrays[f"x_{part}"][:, None], arrays[f"y_{part}"].astype(np.int64)) for part in ("train", "test"))
+        train, test = (
+            Split(arrays[f"x_{part}"][:, None], arrays[f"y_{part}"].astype(np.int64)) for part in ("train", "test")
+        )
     return Dataset("Fashion-MNIST sample", train, test, CLASSES)

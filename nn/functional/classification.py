@@ -25,7 +25,9 @@ def _as_rows(scores: Tensor, weight: Tensor | None) -> Tensor:
             raise RuntimeError("a 0-d tensor has no dimension for classes")
         scores = scores.unsqueeze(0) if scores.ndim == 1 else scores.movedim(1, -1).flatten(0, -2)
     if weight is not None and (weight.shape, weight.dtype) != (scores.shape[1:], scores.dtype):
-        raise RuntimeError(f"weight must be {scores.dtype} of shape {scores.shape[1:]}, not {weight.dtype} {weight.shape}")
+        raise RuntimeError(
+            f"weight must be {scores.dtype} of shape {scores.shape[1:]}, not {weight.dtype} {weight.shape}"
+        )
     return scores
 
 
@@ -47,7 +49,12 @@ def _rows_and_labels(scores: Tensor, target: Tensor, ignore_index: int) -> tuple
 
 
 def _class_loss(
-    log_probabilities: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
+    log_probabilities: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
 ) -> Tensor:
     expect_choice("reduction", reduction, "mean", "sum", "none")
     table = _as_rows(log_probabilities, weight)

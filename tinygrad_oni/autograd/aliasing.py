@@ -77,8 +77,14 @@ def _set_node(tensor: Tensor, node: Node | None) -> None:
 
 def check_writable(target: Tensor, *sources: object) -> None:
     array, base = target._array, target._base
-    if 0 in array.strides and array.size and any(size > 1 and not step for size, step in zip(array.shape, array.strides)):
-        raise RuntimeError("several elements of this expanded tensor share one memory location: clone() it before writing")
+    if (
+        0 in array.strides
+        and array.size
+        and any(size > 1 and not step for size, step in zip(array.shape, array.strides))
+    ):
+        raise RuntimeError(
+            "several elements of this expanded tensor share one memory location: clone() it before writing"
+        )
     if state.recording:
         if isinstance((target if base is None else base)._node, Leaf):
             raise RuntimeError(

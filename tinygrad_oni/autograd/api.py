@@ -41,7 +41,9 @@ def seed_gradients(outputs: Tensors, gradients: Gradients) -> list[tuple[Node, T
         node = _node_of(output, "the output")
         if gradient is None:
             if output._array.size != 1:
-                raise RuntimeError(f"grad can be implicitly created only for scalar outputs, not for shape {node.shape}")
+                raise RuntimeError(
+                    f"grad can be implicitly created only for scalar outputs, not for shape {node.shape}"
+                )
             gradient = wrap(np.array(1, node.dtype).reshape(node.shape))
         elif not isinstance(gradient, Tensor):
             raise TypeError(f"a gradient must be a Tensor, not {type(gradient).__name__}")
@@ -98,7 +100,9 @@ def grad(
         if found[node] is None and materialize_grads:
             found[node] = wrap(np.zeros(node.shape, node.dtype)).requires_grad_(create_graph)
         elif found[node] is None and not allow_unused:
-            raise RuntimeError(f"input {position} was not used to compute the outputs: pass allow_unused=True to get None")
+            raise RuntimeError(
+                f"input {position} was not used to compute the outputs: pass allow_unused=True to get None"
+            )
     return tuple(found[node] for node in nodes)
 
 

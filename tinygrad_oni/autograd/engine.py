@@ -109,7 +109,10 @@ class BackwardPass:
         for hook in list((node.hooks or {}).values()):
             replacement = hook(grad)
             if replacement is not None:
-                if not isinstance(replacement, Tensor) or (replacement.shape, replacement.dtype) != (grad.shape, grad.dtype):
+                if not isinstance(replacement, Tensor) or (replacement.shape, replacement.dtype) != (
+                    grad.shape,
+                    grad.dtype,
+                ):
                     raise RuntimeError(f"a hook must return None or a {grad.dtype} tensor of shape {grad.shape}")
                 grad = replacement
         return grad

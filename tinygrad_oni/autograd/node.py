@@ -36,7 +36,19 @@ class Storage:
 class Node:
     """One recorded operation. Nodes point only towards their inputs, so the graph has no cycles."""
 
-    __slots__ = ("__weakref__", "dtype", "edges", "hooks", "name", "notes", "owner", "prepare", "scope", "shape", "time")
+    __slots__ = (
+        "__weakref__",
+        "dtype",
+        "edges",
+        "hooks",
+        "name",
+        "notes",
+        "owner",
+        "prepare",
+        "scope",
+        "shape",
+        "time",
+    )
 
     def __init__(self, name: str, edges: list[Edge], result: Array) -> None:
         self.name = name

@@ -10,13 +10,13 @@ from ..autograd.record import OUTPUT, identity
 from ..backend.types import Shape
 from ..tensor import Tensor
 from .arguments import expect_choice
-from .casting import Operand, Promoted, promote, promote_all, promote_to_tensors
+from .casting import Operand, Promoted, promote, promote_to_tensors
 from .in_place import in_place
 from .pointwise import Fused, pointwise, zero
 from .reductions import broadcast_axes, dot_over
 from .registry import method
 from .selection import where
-from .unary import floor, log, neg, sigmoid, trunc
+from .unary import log, neg, sigmoid, trunc
 
 __all__ = [
     "add", "addcdiv", "addcmul", "atan2", "div", "floor_divide", "fmod", "lerp", "logaddexp", "mul", "pow",
@@ -165,7 +165,11 @@ _add_reflected("__rfloordiv__", floor_divide)
 _add_reflected("__rmod__", remainder)
 _add_reflected("__rpow__", pow)
 
-_angle_grad = Fused(lambda xp, grad, other, own, sign: sign * grad * other / xp.where((own == 0) & (other == 0), 1, own * own + other * other))
+_angle_grad = Fused(
+    lambda xp, grad, other, own, sign: (
+        sign * grad * other / xp.where((own == 0) & (other == 0), 1, own * own + other * other)
+    )
+)
 
 
 @in_place()

@@ -14,7 +14,16 @@ from .indexing import Key, picked, put, sliced, summed_into
 from .registry import method, numpy_names
 from .views import broadcast_tensors, reshape
 
-__all__ = ["gather", "index_add", "index_select", "masked_select", "nonzero", "scatter", "scatter_add", "take_along_dim"]
+__all__ = [
+    "gather",
+    "index_add",
+    "index_select",
+    "masked_select",
+    "nonzero",
+    "scatter",
+    "scatter_add",
+    "take_along_dim",
+]
 
 
 def checked_indices(name: str, index: Tensor, size: int) -> Array:
@@ -25,7 +34,9 @@ def checked_indices(name: str, index: Tensor, size: int) -> Array:
         raise RuntimeError(f"{name} needs an integer tensor of indices, but got {index.dtype}")
     indices = array.astype(np.intp)
     if indices.size and indices.view(np.uintp).max() >= size:
-        raise IndexError(f"{name}: index {indices[(indices < 0) | (indices >= size)].flat[0]} is out of range for size {size}")
+        raise IndexError(
+            f"{name}: index {indices[(indices < 0) | (indices >= size)].flat[0]} is out of range for size {size}"
+        )
     return indices
 
 
@@ -45,8 +56,12 @@ def _gather_key(name: str, x: Tensor, dim: int, index: Tensor) -> Key:
     indices = np.atleast_1d(checked_indices(name, index, x.shape[axis]))
     if not indices.size:
         return (indices,) * x.ndim
-    if indices.ndim != x.ndim or any(size > x.shape[other] for other, size in enumerate(indices.shape) if other != axis):
-        raise RuntimeError(f"{name}: an index of shape {index.shape} does not fit shape {x.shape} along dimension {dim}")
+    if indices.ndim != x.ndim or any(
+        size > x.shape[other] for other, size in enumerate(indices.shape) if other != axis
+    ):
+        raise RuntimeError(
+            f"{name}: an index of shape {index.shape} does not fit shape {x.shape} along dimension {dim}"
+        )
     return key_along(axis, indices)
 
 
@@ -75,7 +90,9 @@ def _scattered_values(name: str, x: Tensor, index: Tensor, src: Operand) -> Tens
     if not index.numel():
         return reshape(sliced(src, (slice(0),)), shape)
     if src.dtype != x.dtype or src.ndim != len(shape) or any(have < need for have, need in zip(src.shape, shape)):
-        raise RuntimeError(f"{name}: a {src.dtype} source of shape {src.shape} does not fit a {x.dtype} index of {shape}")
+        raise RuntimeError(
+            f"{name}: a {src.dtype} source of shape {src.shape} does not fit a {x.dtype} index of {shape}"
+        )
     return sliced(src, tuple(map(slice, shape)))
 
 
@@ -87,7 +104,10 @@ def scatter(
     """A copy with out[i, index[i, j]] = src[i, j], for dim 1. With reduce="add", the values are added."""
     expect_choice("reduce", reduce, None, "add")
     x = _at_least_1d(input)
-    key, values = _gather_key("scatter", x, dim, index), _scattered_values("scatter", x, index, value if src is None else src)
+    key, values = (
+        _gather_key("scatter", x, dim, index),
+        _scattered_values("scatter", x, index, value if src is None else src),
+    )
     result = x + summed_into(values.expand(index.shape or 1), key, x.shape) if reduce else put(clone(x), key, values)
     return result if input.ndim else clone(reshape(result, ()))
 
@@ -120,7 +140,9 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
     key = _select_key("index_add", x, dim, index)
     expected = (*x.shape[: len(key) - 1], index.numel(), *x.shape[len(key) :])
     if values.shape != expected or values.dtype != x.dtype:
-        raise RuntimeError(f"index_add needs a {x.dtype} source of shape {expected}, but got {values.dtype} {values.shape}")
+        raise RuntimeError(
+            f"index_add needs a {x.dtype} source of shape {expected}, but got {values.dtype} {values.shape}"
+        )
     return input.add(reshape(summed_into(values, key, x.shape), input.shape), alpha=alpha)
 
 

@@ -32,7 +32,9 @@ def _as_index(item: Any) -> Any:
     if array.dtype == np.uint8 and isinstance(item, Tensor):
         return array.astype(bool)
     if array.dtype.kind not in "biu" and (array.size or isinstance(item, Tensor)):
-        raise IndexError(f"indices must be integers, slices, None, ... or integer or bool tensors, but got {array.dtype}")
+        raise IndexError(
+            f"indices must be integers, slices, None, ... or integer or bool tensors, but got {array.dtype}"
+        )
     return array if array.dtype == bool else int(array) if array.ndim == 0 else array.astype(np.intp, copy=False)
 
 
@@ -122,7 +124,9 @@ def put(target: Tensor, key: Key, source: Tensor) -> Tensor:
     """`target[key] = source`, for a key with index arrays and a source of the same dtype."""
     check_writable(target, source)
     try:
-        target._array[key] = source._array.copy() if np.may_share_memory(target._array, source._array) else source._array
+        target._array[key] = (
+            source._array.copy() if np.may_share_memory(target._array, source._array) else source._array
+        )
     except (ValueError, TypeError):
         places = target._array[key].shape
         raise RuntimeError(f"a value of shape {source.shape} cannot be written to places of shape {places}") from None

@@ -108,7 +108,7 @@ def _represent(self: Tensor) -> str:
     if self.dtype.is_floating_point:
         sizes = np.abs(array[np.isfinite(array) & (array != 0)], dtype=float)
         whole = bool((sizes % 1 == 0).all())
-        readable = not sizes.size or (1e-4 <= sizes.min() and sizes.max() <= min(1e8, 1e3 * sizes.min()))
+        readable = not sizes.size or (sizes.min() >= 1e-4 and sizes.max() <= min(1e8, 1e3 * sizes.min()))
         style = {"precision": 4, "floatmode": "maxprec" if whole and readable else "fixed", "suppress_small": readable}
     text = np.array2string(array, max_line_width=80, separator=", ", prefix="tensor(", **style)
     if not array.size and array.shape != (0,):

@@ -113,7 +113,9 @@ def _reflected_matmul(self: Tensor, other: Operand) -> Tensor:
 def _check_ranks(name: str, a: Tensor, b: Tensor, *ranks: int) -> None:
     expect_tensors(name, a, b)
     if (a.ndim, b.ndim) != ranks or a.shape[:-2] != b.shape[:-2]:
-        raise RuntimeError(f"{name} needs tensors of {ranks[0]} and {ranks[1]} dimensions, but got {a.shape} and {b.shape}")
+        raise RuntimeError(
+            f"{name} needs tensors of {ranks[0]} and {ranks[1]} dimensions, but got {a.shape} and {b.shape}"
+        )
 
 
 @method()
@@ -138,7 +140,9 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     _check_ranks("dot", input, tensor, 1, 1)
     if (input.shape, input.dtype) != (tensor.shape, tensor.dtype):
-        raise RuntimeError(f"dot needs equal vectors, but got {input.dtype} {input.shape} and {tensor.dtype} {tensor.shape}")
+        raise RuntimeError(
+            f"dot needs equal vectors, but got {input.dtype} {input.shape} and {tensor.dtype} {tensor.shape}"
+        )
     return dot_over(input, tensor, (0,), ())
 
 

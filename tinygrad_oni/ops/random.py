@@ -34,12 +34,16 @@ def _floats(distribution: str, shape: Shape, generator: Generator | None, option
     return construct(draw, dtypes.or_default(None), **options)
 
 
-def rand(*sizes: Any, size: Sequence[int] | None = None, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+def rand(
+    *sizes: Any, size: Sequence[int] | None = None, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
     """Uniform on [0, 1)."""
     return _floats("uniform", new_shape(sizes if size is None else (size,)), generator, options)
 
 
-def randn(*sizes: Any, size: Sequence[int] | None = None, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+def randn(
+    *sizes: Any, size: Sequence[int] | None = None, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
     """Normal, with mean 0 and deviation 1."""
     return _floats("normal", new_shape(sizes if size is None else (size,)), generator, options)
 
@@ -64,7 +68,9 @@ def randint(
         raise RuntimeError(f"randint needs low < high, but got {low} and {high}")
     shape, span = new_shape((size,)), int(high) - int(low)
     offsets = (generator or default_generator).words(math.prod(shape), wide=span >= 2**28) % np.uint64(span)
-    return construct(lambda dtype: (offsets.view(np.int64) + int(low)).astype(dtype).reshape(shape), dtypes.int64.dtype, **options)
+    return construct(
+        lambda dtype: (offsets.view(np.int64) + int(low)).astype(dtype).reshape(shape), dtypes.int64.dtype, **options
+    )
 
 
 def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Unpack[Options]) -> Tensor:
@@ -102,7 +108,11 @@ def normal(
 def _coin_flips(chances: Array, generator: Generator | None) -> Tensor:
     if not ((chances >= 0) & (chances <= 1)).all():
         raise RuntimeError("probabilities must lie between 0 and 1")
-    return wrap(np.asarray((generator or default_generator).uniform(chances.size, chances.dtype).reshape(chances.shape) < chances))
+    return wrap(
+        np.asarray(
+            (generator or default_generator).uniform(chances.size, chances.dtype).reshape(chances.shape) < chances
+        )
+    )
 
 
 @method()
@@ -138,7 +148,9 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | Non
 
 
 @method()
-def random_(self: Tensor, low: int | None = None, high: int | None = None, *, generator: Generator | None = None) -> Tensor:
+def random_(
+    self: Tensor, low: int | None = None, high: int | None = None, *, generator: Generator | None = None
+) -> Tensor:
     """Integers as from `randint`. Without bounds, an int64 tensor gets any that are not negative."""
     if low is None and self.dtype is not dtypes.int64:
         raise RuntimeError(f"random_ needs bounds for a {self.dtype} tensor")
@@ -146,7 +158,9 @@ def random_(self: Tensor, low: int | None = None, high: int | None = None, *, ge
 
 
 @method()
-def multinomial(input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None) -> Tensor:
+def multinomial(
+    input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
+) -> Tensor:
     """Indices drawn in proportion to the weights in a vector, or in each row of a matrix."""
     expect_float("multinomial", input)
     weights = input._array
@@ -157,7 +171,9 @@ def multinomial(input: Tensor, num_samples: int, replacement: bool = False, *, g
     if (np.count_nonzero(weights, axis=-1) < (1 if replacement else num_samples)).any():
         raise RuntimeError(f"multinomial has too few positive weights to draw {num_samples} samples from")
     if not replacement or num_samples == 1:  # the first of several exponential clocks to ring
-        return topk(input.detach() / exponential_(input.new_empty(input.shape), generator=generator), num_samples).indices
+        return topk(
+            input.detach() / exponential_(input.new_empty(input.shape), generator=generator), num_samples
+        ).indices
     totals = np.atleast_2d(weights).cumsum(-1, dtype=float)
     draws = rand(len(totals), num_samples, generator=generator, dtype=_FLOAT64)._array
     chosen = [np.searchsorted(row, draw * row[-1], side="right") for row, draw in zip(totals, draws)]

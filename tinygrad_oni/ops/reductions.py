@@ -108,7 +108,9 @@ _length_grad = Fused(lambda xp, grad, length: xp.where(length == 0, 0, grad / xp
 
 def euclidean_length(x: Tensor, axes: Shape, keepdim: bool) -> Tensor:
     """The 2-norm, whose gradient at zero is zero."""
-    squares = backend.reduce(backend.DOT, x._array, axes, x._array).reshape(reduced_shape(x._array.shape, axes, keepdim))
+    squares = backend.reduce(backend.DOT, x._array, axes, x._array).reshape(
+        reduced_shape(x._array.shape, axes, keepdim)
+    )
     return record("norm", backend.apply(np.sqrt, squares), (x, _euclidean_grad, axes, x, OUTPUT))
 
 
@@ -116,7 +118,9 @@ def _euclidean_grad(grad: Tensor, axes: Shape, x: Tensor, length: Tensor) -> Ten
     return _dot_grad(_length_grad(grad, length), axes, x)
 
 
-def _deviations(input: Tensor, dim: Dims, unbiased: bool | None, correction: float | None) -> tuple[Tensor, Shape, float]:
+def _deviations(
+    input: Tensor, dim: Dims, unbiased: bool | None, correction: float | None
+) -> tuple[Tensor, Shape, float]:
     """The input less its mean, the axes, and the degrees of freedom."""
     if isinstance(dim, bool):  # var(x, unbiased)
         dim, unbiased = None, dim
@@ -130,7 +134,12 @@ def _deviations(input: Tensor, dim: Dims, unbiased: bool | None, correction: flo
 @method()
 @numpy_names
 def var(
-    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float | None = None
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
 ) -> Tensor:
     """The variance, dividing by N - correction. The correction is 1 unless `unbiased` is False."""
     deviations, axes, freedom = _deviations(input, dim, unbiased, correction)
@@ -140,7 +149,12 @@ def var(
 @method()
 @numpy_names
 def std(
-    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float | None = None
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
 ) -> Tensor:
     """The square root of `var`."""
     deviations, axes, freedom = _deviations(input, dim, unbiased, correction)
@@ -148,15 +162,29 @@ def std(
 
 
 def var_mean(
-    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float | None = None
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    return var(input, dim, unbiased, keepdim, correction=correction), mean(input, None if isinstance(dim, bool) else dim, keepdim)
+    return var(input, dim, unbiased, keepdim, correction=correction), mean(
+        input, None if isinstance(dim, bool) else dim, keepdim
+    )
 
 
 def std_mean(
-    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float | None = None
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    return std(input, dim, unbiased, keepdim, correction=correction), mean(input, None if isinstance(dim, bool) else dim, keepdim)
+    return std(input, dim, unbiased, keepdim, correction=correction), mean(
+        input, None if isinstance(dim, bool) else dim, keepdim
+    )
 
 
 def _truth(ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import backend, dtypes
 from ..autograd.record import record
-from ..tensor import Tensor, wrap
+from ..tensor import Tensor
 from .casting import Operand, Promoted, as_operand, as_tensor_of, clone, promote, promote_all, promote_to_tensors
 from .comparison import as_mask, isnan
 from .in_place import in_place
@@ -108,7 +108,9 @@ def clamp_max(input: Tensor, max: Operand) -> Tensor:
 
 @in_place()
 @method()
-def nan_to_num(input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
+def nan_to_num(
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
     """Replace NaN and infinities, the latter by default with the dtype's largest finite values."""
     if not input.dtype.is_floating_point:
         return clone(input)

@@ -22,7 +22,9 @@ def _forward(input: Tensor, dim: int, dtype: dtypes.DTypeLike | None, log: bool)
     expect_float("log_softmax" if log else "softmax", x)
     array = x._array
     axis = axis_of(dim, array.ndim)
-    result = backend.softmax(array, axis, log=log) if array.ndim else backend.softmax(array[None], 0, log=log).reshape(())
+    result = (
+        backend.softmax(array, axis, log=log) if array.ndim else backend.softmax(array[None], 0, log=log).reshape(())
+    )
     return x, result, axis
 
 

@@ -16,7 +16,9 @@ def gram(x: Tensor) -> Tensor:
     return record("gram", backend.matmul(x._array, x._array.mT, form=backend.SYMMETRIC), (x, _gram_grad, x, 1.0))
 
 
-def squared(s: Tensor, alpha: float = 1.0, addend: Tensor | None = None, beta: float = 1.0, shift: float = 0.0) -> Tensor:
+def squared(
+    s: Tensor, alpha: float = 1.0, addend: Tensor | None = None, beta: float = 1.0, shift: float = 0.0
+) -> Tensor:
     """alpha s @ s + beta addend + shift I, for a symmetric s and addend."""
     result = backend.matmul(s._array, s._array, _array_of(addend), alpha, beta, backend.SYMMETRIC, shift)
     return record("square", result, addend_edge(addend, beta), (s, _gram_grad, s, alpha))
@@ -32,8 +34,12 @@ def symmetric_times(
     s: Tensor, x: Tensor, alpha: float = 1.0, addend: Tensor | None = None, beta: float = 1.0, commuting: bool = False
 ) -> Tensor:
     """alpha s @ x + beta addend, for a symmetric s. If x and the addend are `commuting` with it and symmetric, so is the result."""
-    result = backend.matmul(s._array, x._array, _array_of(addend), alpha, beta, backend.SYMMETRIC if commuting else backend.GENERAL)
-    return record("matmul", result, addend_edge(addend, beta), (s, _s_grad, x, not commuting, alpha), (x, _x_grad, s, alpha))
+    result = backend.matmul(
+        s._array, x._array, _array_of(addend), alpha, beta, backend.SYMMETRIC if commuting else backend.GENERAL
+    )
+    return record(
+        "matmul", result, addend_edge(addend, beta), (s, _s_grad, x, not commuting, alpha), (x, _x_grad, s, alpha)
+    )
 
 
 def _s_grad(grad: Tensor, x: Tensor, flip: bool, alpha: float) -> Tensor | Deferred:

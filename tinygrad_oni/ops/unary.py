@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.record import OUTPUT, identity
+from ..autograd.record import OUTPUT
 from ..tensor import Tensor
 from .arguments import expect_tensors
 from .casting import as_float, clone
@@ -40,7 +40,9 @@ def unary(
         if not isinstance(input, Tensor) or input._array.dtype.kind != "f":
             expect_tensors(name, input)
             return on_integers(input) if on_integers else op(as_float(input))
-        edge = (input, from_output, OUTPUT) if from_output else (input, from_input, input) if from_input else (input, zero)
+        edge = (
+            (input, from_output, OUTPUT) if from_output else (input, from_input, input) if from_input else (input, zero)
+        )
         return pointwise(name, function, (input,), edge)
 
     op.__name__ = op.__qualname__ = name
@@ -114,4 +116,10 @@ _round = unary("round", np.rint, on_integers=clone)
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """The nearest multiple of 10^-decimals, with ties going to the even one."""
     scale = 10.0 ** math.fabs(decimals)
-    return _round(input) if not decimals else _round(input * scale) / scale if decimals > 0 else _round(input / scale) * scale
+    return (
+        _round(input)
+        if not decimals
+        else _round(input * scale) / scale
+        if decimals > 0
+        else _round(input / scale) * scale
+    )

@@ -156,7 +156,11 @@ def expand(self: Tensor, *sizes: Any) -> Tensor:
     added = len(shape) - array.ndim
     kept = [size if wanted == -1 else wanted for size, wanted in zip(array.shape, shape[max(added, 0) :])]
     target = (*shape[: max(added, 0)], *kept)
-    if added < 0 or min(target, default=0) < 0 or any(size not in (1, wanted) for size, wanted in zip(array.shape, kept)):
+    if (
+        added < 0
+        or min(target, default=0) < 0
+        or any(size not in (1, wanted) for size, wanted in zip(array.shape, kept))
+    ):
         raise RuntimeError(f"a tensor of shape {array.shape} cannot be expanded to {shape}")
     return record_view("expand", self, backend.expand(array, target), identity)
 

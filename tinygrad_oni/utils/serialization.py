@@ -36,9 +36,16 @@ def _describe(value: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> An
         while name in arrays or name in ("", "__metadata__"):
             name += "_"
         arrays[name] = np.asarray(value._array, order="C") if isinstance(value, Tensor) else to_array(value)
-        return {"array": name} if isinstance(value, np.ndarray) else {"tensor": name, "requires_grad": value.requires_grad}
+        return (
+            {"array": name} if isinstance(value, np.ndarray) else {"tensor": name, "requires_grad": value.requires_grad}
+        )
     if isinstance(value, Mapping):
-        return {"dict": [[_describe(key, (*path, "key"), arrays), _describe(item, (*path, key), arrays)] for key, item in value.items()]}
+        return {
+            "dict": [
+                [_describe(key, (*path, "key"), arrays), _describe(item, (*path, key), arrays)]
+                for key, item in value.items()
+            ]
+        }
     if isinstance(value, list | tuple):
         kind = "list" if isinstance(value, list) else "tuple"
         return {kind: [_describe(item, (*path, index), arrays) for index, item in enumerate(value)]}
@@ -91,7 +98,9 @@ def _decode(name: str, entry: dict[str, Any]) -> Array:
 
 def _parse(data: bytes) -> Any:
     if data.startswith((b"PK\x03\x04", b"\x80\x02\x8a\x0a")):
-        raise ValueError("it is a zip or pickle file, as torch.save writes. Save it with safetensors.torch.save_file instead")
+        raise ValueError(
+            "it is a zip or pickle file, as torch.save writes. Save it with safetensors.torch.save_file instead"
+        )
     arrays = {name: _decode(name, entry) for name, entry in sorted(safetensors.deserialize(data))}
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
     contents = (header.get("__metadata__") or {}).get(_METADATA_KEY)

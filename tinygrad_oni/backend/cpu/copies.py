@@ -41,7 +41,9 @@ def assign(target: Array, source: Array) -> None:
     """`target[...] = source`, with broadcasting and casting. The two may overlap."""
     if np.may_share_memory(target, source):
         source = source.copy()
-    transposable = target.size >= SMALLEST_TRANSPOSED and source.shape == target.shape and source.strides != target.strides
+    transposable = (
+        target.size >= SMALLEST_TRANSPOSED and source.shape == target.shape and source.strides != target.strides
+    )
     if not (transposable and source.dtype == target.dtype in KERNEL_DTYPES and _transpose_into(source, target)):
         copy_elements(source, target)
 

@@ -36,7 +36,11 @@ def matmul(
     """
     dtype, columns = a.dtype, b.shape[-1]
     if a.size * columns >= SMALLEST_COMPILED and a.ndim == b.ndim == 2 and dtype in KERNEL_DTYPES:
-        out = addend if overwrite and addend is not None and addend.flags.c_contiguous else empty((len(a), columns), dtype)
+        out = (
+            addend
+            if overwrite and addend is not None and addend.flags.c_contiguous
+            else empty((len(a), columns), dtype)
+        )
         team = current_team()
         try:
             if _matmul[dtype](team.board, team.scratch.memory, a, b, addend, out, alpha, beta, form, shift):
@@ -63,7 +67,9 @@ def _stacked(array: Array, shape: Shape) -> Array:
     return array.reshape(math.prod(shape[:-2]), *shape[-2:])
 
 
-def _general_matmul(a: Array, b: Array, addend: Array | None, alpha: float, beta: float, form: int, shift: float) -> Array:
+def _general_matmul(
+    a: Array, b: Array, addend: Array | None, alpha: float, beta: float, form: int, shift: float
+) -> Array:
     shape, dtype = _result_shape(a, b, addend), a.dtype
     out = empty(shape, dtype)
     if out.size * a.shape[-1] < SMALLEST_COMPILED or dtype not in KERNEL_DTYPES:
@@ -77,6 +83,8 @@ def _general_matmul(a: Array, b: Array, addend: Array | None, alpha: float, beta
     if addend is not None:
         addend = _stacked(row_major(expand(addend, addend.shape[:-1] + shape[-1:])), shape)
     team = current_team()
-    if not _matmul[dtype](team.board, team.scratch.memory, a, b, addend, _stacked(out, shape), alpha, beta, form, shift):
+    if not _matmul[dtype](
+        team.board, team.scratch.memory, a, b, addend, _stacked(out, shape), alpha, beta, form, shift
+    ):
         raise RuntimeError(f"shapes {a.shape} and {b.shape} are not square where symmetry needs them to be")
     return out

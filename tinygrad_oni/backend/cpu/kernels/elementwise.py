@@ -69,7 +69,16 @@ def _merge_axes(arrays: Arrays, count: int, sizes: Words, steps: Words) -> int:
 
 @threaded
 def _walk(
-    part: int, parts: int, loop: int, data: int, arrays: Arrays, count: int, total: int, axes: int, sizes: Words, steps: Words
+    part: int,
+    parts: int,
+    loop: int,
+    data: int,
+    arrays: Arrays,
+    count: int,
+    total: int,
+    axes: int,
+    sizes: Words,
+    steps: Words,
 ) -> None:
     position, end = share(total, 64, part, parts)
     pointers, index, length = stack_words(MAX_ITEMS), stack_words(MAX_AXES), stack_words(1)

@@ -37,7 +37,16 @@ def _my_batches(batches: int, part: int, parts: int) -> tuple[int, int, int, int
 
 @threaded
 def _matmul_part(
-    part: int, parts: int, scratch: Scratch, a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float, plus_transpose: bool
+    part: int,
+    parts: int,
+    scratch: Scratch,
+    a: Array,
+    b: Array,
+    addend: Array,
+    out: Array,
+    alpha: float,
+    beta: float,
+    plus_transpose: bool,
 ) -> None:
     batches, rows, columns, depth = _extents(a, out)
     first, last, piece, pieces = _my_batches(batches, part, parts)
@@ -75,7 +84,18 @@ def _triangle_cut(order: int, size: int, piece: int, pieces: int) -> int:
 
 
 @threaded
-def _symmetric_part(part: int, parts: int, scratch: Scratch, a: Array, b: Array, addend: Array, out: Array, alpha: float, beta: float, shift: float) -> None:
+def _symmetric_part(
+    part: int,
+    parts: int,
+    scratch: Scratch,
+    a: Array,
+    b: Array,
+    addend: Array,
+    out: Array,
+    alpha: float,
+    beta: float,
+    shift: float,
+) -> None:
     batches, order, _, depth = _extents(a, out)
     first, last, piece, pieces = _my_batches(batches, part, parts)
     size = lanes(out.data)

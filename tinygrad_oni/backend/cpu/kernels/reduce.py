@@ -78,7 +78,16 @@ def _reduce_columns(kind: int, x: Pointer, y: Pointer, out: Pointer, rows: int, 
 
 @threaded
 def _reduce_part(
-    part: int, parts: int, kind: int, x: Pointer, y: Pointer, out: Pointer, outer: int, length: int, inner: int, chunk: int
+    part: int,
+    parts: int,
+    kind: int,
+    x: Pointer,
+    y: Pointer,
+    out: Pointer,
+    outer: int,
+    length: int,
+    inner: int,
+    chunk: int,
 ) -> None:
     chunks = ceil_div(length, chunk)
     first, last, left, right = 0, outer * chunks, 0, inner

@@ -173,7 +173,9 @@ def _unbox_arrays(arrays: ArraysType, python_tuple: Any, c: Any) -> Any:
                 builder.store(_read_array(c, array, item, builder.icmp_signed("<", loop.index, last)), header)
             with otherwise:
                 number = builder.gep(numbers, [loop.index])
-                builder.store(c.context.cast(builder, c.pyapi.float_as_double(item), types.float64, array.dtype), number)
+                builder.store(
+                    c.context.cast(builder, c.pyapi.float_as_double(item), types.float64, array.dtype), number
+                )
                 builder.store(builder.insert_value(c.context.get_constant_null(array), number, 0), header)
     return NativeValue(headers, is_error=c.pyapi.c_api_error())
 

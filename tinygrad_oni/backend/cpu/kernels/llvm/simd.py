@@ -101,7 +101,9 @@ def load(_: Any, pointer: Any, count: Any) -> Any:
 def load_padded(_: Any, pointer: Any, count: Any, fill: Any) -> Any:
     vector = VectorType(pointer.dtype)
     return define(vector, pointer, types.int64, fill)(
-        lambda context, builder, p, n, rest: emit_load(builder, vector.ir, p, n, LaneMath(builder, vector.ir).lift(rest))
+        lambda context, builder, p, n, rest: emit_load(
+            builder, vector.ir, p, n, LaneMath(builder, vector.ir).lift(rest)
+        )
     )
 
 
@@ -161,7 +163,9 @@ def across_lanes(merge: Callable[..., Any]) -> Any:
 
 
 @intrinsic
-def transpose_square(_: Any, source: Any, source_row: Any, target: Any, target_row: Any, rows: Any, columns: Any) -> Any:
+def transpose_square(
+    _: Any, source: Any, source_row: Any, target: Any, target_row: Any, rows: Any, columns: Any
+) -> Any:
     """Write the transpose of a block of at most `lanes` rows and columns."""
     vector, word = VectorType(source.dtype).ir, types.int64
     size = vector.count

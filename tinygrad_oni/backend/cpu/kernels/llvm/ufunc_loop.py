@@ -12,7 +12,6 @@ from .lanes import LaneMath
 from .memory import WORD, define
 from .simd import VectorType, emit_load, emit_store, result_count
 
-
 STAGED_ELEMENTS = 256
 
 

@@ -1,0 +1,120 @@
+"""The compiled kernels against NumPy in float64, for every stride and edge tile, between guard pages."""
+
+import numpy as np
+import pytest
+from guards import guarded, margins_are_intact
+from helpers import random
+from hypothesis import example, given, strategies as st
+
+import tinygrad_oni as oni
+from tinygrad_oni import backend
+from tinygrad_oni.testing import broadcastable_shapes, laid_out, shapes
+from tinygrad_oni.testing.strategies import LAYOUTS
+
+pytestmark = pytest.mark.usefixtures("guarded_results")
+
+dtypes = st.sampled_from([np.float32, np.float64])
+layouts = st.lists(st.sampled_from(LAYOUTS), min_size=3, max_size=3)
+sides = st.integers(1, 70) | st.sampled_from([96, 129, 256, 401, 530])
+threads = st.integers(1, 3)
+PLAIN = ["contiguous"] * 3
+
+
+@pytest.fixture(autouse=True)
+def restore_threads():
+    count = oni.get_num_threads()
+    yield
+    oni.set_num_threads(count)
+
+
+def arrays(sizes, dtype, forms):
+    return [guarded(laid_out(random(*shape, seed=i, dtype=dtype), forms[i]).numpy()) for i, shape in enumerate(sizes)]
+
+
+def check(actual, expected, dtype, scale=None):
+    assert (actual.shape, actual.dtype) == (expected.shape, dtype)
+    tolerance = 20 * np.finfo(dtype).eps * (scale or np.abs(expected).max(initial=1))
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, equal_nan=False)
+    assert margins_are_intact()
+
+
+@given(sides, sides, sides, broadcastable_shapes(2, 2, 3), st.integers(0, 3), dtypes, layouts, threads)
+@example(1100, 300, 900, ((), ()), 1, np.float32, ["transposed", "contiguous", "contiguous"], 2)
+@example(25, 100, 3072, ((), ()), 1, np.float32, ["contiguous", "transposed", "contiguous"], 2)
+@example(64, 128, 64, ((9,), (9,)), 2, np.float64, PLAIN, 2)
+def test_matmul(rows, columns, depth, batches, addend_kind, dtype, forms, count):
+    oni.set_num_threads(count)
+    addend_shape = [(), (columns,), (rows, columns), (rows, 1)][addend_kind]
+    a, b, addend = arrays([(*batches[0], rows, depth), (*batches[1], depth, columns), addend_shape], dtype, forms)
+    expected = 0.5 * a.astype(float) @ b - (2 * addend if addend_kind else 0)
+    check(backend.matmul(a, b, addend if addend_kind else None, 0.5, -2.0), expected, dtype, 4 * depth**0.5 + 8)
+
+
+@given(sides, sides, st.sampled_from([(), (1,), (3,)]), dtypes, layouts, threads)
+@example(700, 450, (), np.float32, PLAIN, 3)
+def test_symmetric_products(order, depth, batch, dtype, forms, count):
+    oni.set_num_threads(count)
+    x, g = arrays([(*batch, order, depth), (*batch, order, order)], dtype, forms)
+    gram = backend.matmul(x, x.mT, guarded(g + g.mT), 1.0, 0.5, backend.SYMMETRIC, 3.0)
+    check(gram, x.astype(float) @ x.mT + 0.5 * (g + g.mT) + 3 * np.eye(order), dtype)
+    check(backend.matmul(g, x, form=backend.PLUS_TRANSPOSE), (g + g.mT).astype(float) @ x, dtype, 8 * order**0.5)
+
+
+FORMULA = backend.Formula(lambda xp, a, b, c: xp.where(a > b, xp.exp(a) * c, xp.sqrt(xp.abs(b)) - a))
+
+
+@given(broadcastable_shapes(2, 3, 60), dtypes, layouts, threads)
+@example(((70, 50, 9), (50, 1)), np.float32, ["transposed", "strided", "contiguous"], 2)
+@example(((100_003,), (100_003,)), np.float64, ["reversed", "contiguous", "contiguous"], 3)
+def test_elementwise(sizes, dtype, forms, count):
+    oni.set_num_threads(count)
+    a, b = arrays(sizes, dtype, forms)
+    check(FORMULA.evaluate([a, b, 0.5]), np.asarray(FORMULA.function(np, a.astype(float), b, 0.5)), dtype)
+    check(backend.apply(np.subtract, a, b), np.asarray(a - b), dtype)
+    assert np.array_equal(backend.apply(np.less, a, b), a < b)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_exp_is_accurate_over_its_whole_range(dtype):
+    x = np.concatenate([np.linspace(-760, 720, 20_001), [-np.inf, np.inf, np.nan]]).astype(dtype)
+    with np.errstate(all="ignore"):
+        expected = np.exp(x.astype(np.longdouble)).astype(dtype)
+    actual = backend.Formula(lambda xp, x: xp.exp(x)).evaluate([x])
+    np.testing.assert_allclose(actual, expected, rtol=2 * np.finfo(dtype).eps, atol=np.finfo(dtype).smallest_subnormal)
+
+
+@given(shapes(1, 4, max_side=20) | shapes(2, 2, max_side=400), st.integers(0, 15), dtypes, layouts, threads)
+@example((3, 20_000), 2, np.float32, PLAIN, 2)
+@example((20_000, 70), 1, np.float32, PLAIN, 3)
+def test_reductions(shape, axis_bits, dtype, forms, count):
+    oni.set_num_threads(count)
+    axes = tuple(axis for axis in range(len(shape)) if axis_bits >> axis & 1)
+    x, y = arrays([shape, shape], dtype, forms)
+    scale = 4 * (x.size / x.sum(axes).size) ** 0.5 + 8
+    check(backend.reduce(backend.SUM, x, axes), x.sum(axes, float, keepdims=True), dtype, scale)
+    check(backend.reduce(backend.DOT, x, axes, y), (x.astype(float) * y).sum(axes, keepdims=True), dtype, scale)
+    x[(-1,) * x.ndim] = np.nan
+    np.testing.assert_array_equal(backend.reduce(backend.LARGEST, x, axes), x.max(axes, keepdims=True))
+    np.testing.assert_array_equal(backend.reduce(backend.SMALLEST, x, axes), x.min(axes, keepdims=True))
+
+
+@pytest.mark.parametrize("shape", [(2**24,), (2**22, 3)])
+def test_long_float32_sums_stay_accurate(shape):
+    assert oni.full(shape, 0.1).sum(0).flatten()[0].item() == pytest.approx(0.1 * shape[0], rel=1e-5)
+
+
+@given(shapes(1, 3, max_side=70), st.integers(0, 2), dtypes, layouts, threads)
+def test_softmax(shape, axis, dtype, forms, count):
+    oni.set_num_threads(count)
+    axis, (x,) = axis % len(shape), arrays([shape], dtype, forms)
+    expected = x - np.logaddexp.reduce(x.astype(float), axis, keepdims=True)
+    check(backend.softmax(x, axis, log=True), expected, dtype)
+    check(backend.softmax(x, axis, log=False), np.exp(expected), dtype)
+
+
+@given(shapes(4, 4, max_side=24), st.permutations(range(4)), dtypes, threads)
+@example((3, 17, 17, 70), [0, 3, 1, 2], np.float32, 2)
+def test_changes_of_layout(shape, order, dtype, count):
+    oni.set_num_threads(count)
+    x = arrays([shape], dtype, PLAIN)[0].transpose(order)
+    check(backend.row_major_copy(x), x, dtype)

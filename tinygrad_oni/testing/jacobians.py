@@ -1,0 +1,142 @@
+"""`gradcheck`: whole Jacobians against finite differences, at one point."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..autograd.api import as_tuple, grad
+from ..autograd.mode import enable_grad, no_grad
+from ..backend import quietly
+from ..backend.types import Array
+from ..ops.creation import tensor
+from ..tensor import Tensor
+
+Function = Callable[..., Any]
+_UPSTREAM = -0.75  # not 1, which would hide a backward that ignores its gradient or its sign
+
+
+class GradcheckError(RuntimeError, AssertionError):
+    """A derivative does not match its function."""
+
+
+def float_outputs(result: Any) -> list[Tensor]:
+    if isinstance(result, Tensor):
+        return [result] if result.dtype.is_floating_point else []
+    items = result.values() if isinstance(result, dict) else result if isinstance(result, tuple | list) else ()
+    return [output for item in items for output in float_outputs(item)]
+
+
+def flat_values(result: Any) -> Array:
+    return np.concatenate([output._array.ravel() for output in float_outputs(result)] + [np.zeros(0)])
+
+
+def pull_back(
+    outputs: Sequence[Tensor], inputs: Sequence[Tensor], upstream: Sequence[Tensor], **options: bool
+) -> tuple[Tensor, ...]:
+    """The inputs' gradients, with zeros for those that the outputs do not depend on."""
+    live = [(output, weight) for output, weight in zip(outputs, upstream) if output.requires_grad]
+    return grad([pair[0] for pair in live], inputs, [pair[1] for pair in live], materialize_grads=True, **options)
+
+
+def split_like(flat: Array, models: Sequence[Tensor], requires_grad: bool = False) -> list[Tensor]:
+    pieces = np.split(flat, np.cumsum([model.numel() for model in models]))
+    return [
+        tensor(piece.reshape(x.shape), dtype=x.dtype, requires_grad=requires_grad) for piece, x in zip(pieces, models)
+    ]
+
+
+@contextlib.contextmanager
+def displaced(inputs: Sequence[Tensor], offset: Array) -> Iterator[None]:
+    """Move the tensors in place, so that they keep their strides and a module sees its parameters move."""
+    originals = [x._array.copy() for x in inputs]
+    try:
+        with no_grad():
+            for x, shift in zip(inputs, split_like(offset, inputs)):
+                x.add_(shift)
+        yield
+    finally:
+        with no_grad():
+            for x, original in zip(inputs, originals):
+                x.copy_(original)
+
+
+def one_hot(size: int, position: int, value: float = 1.0) -> Array:
+    return np.where(np.arange(size) == position, value, 0.0)
+
+
+def locate(position: int, tensors: Sequence[Tensor]) -> tuple[int, tuple[int, ...]]:
+    """Which tensor a flat position falls in, and where."""
+    for number, x in enumerate(tensors):
+        if position < x.numel():
+            return number, tuple(map(int, np.unravel_index(position, x.shape)))
+        position -= x.numel()
+    raise IndexError(position)
+
+
+def differentiable(inputs: Sequence[Any]) -> list[Tensor]:
+    return list(dict.fromkeys(x for x in inputs if isinstance(x, Tensor) and x.requires_grad))
+
+
+@enable_grad()
+def gradcheck(
+    func: Function,
+    inputs: Any,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+) -> bool:
+    """Check every entry of the Jacobian of `func(*inputs)`, for the inputs that require grad. They should be float64."""
+    arguments = [
+        x.detach().clone().requires_grad_() if isinstance(x, Tensor) and not x.is_leaf else x for x in as_tuple(inputs)
+    ]
+    variables = differentiable(arguments)
+    if not variables:
+        raise ValueError("gradcheck needs at least one input that requires grad")
+    outputs = float_outputs(func(*arguments))
+    if not outputs:
+        raise ValueError("gradcheck needs a function that returns a float tensor")
+    height, width = flat_values(outputs).size, flat_values(variables).size
+    analytic, numeric = np.zeros((height, width)), np.zeros((height, width))
+    for row in range(height):
+        upstream = split_like(one_hot(height, row, _UPSTREAM), outputs)
+        analytic[row] = flat_values(pull_back(outputs, variables, upstream, retain_graph=True)) / _UPSTREAM
+    for column in range(width):
+        for sign in (1, -1):
+            with displaced(variables, one_hot(width, column, sign * eps)):
+                numeric[:, column] = quietly(
+                    np.add, numeric[:, column], sign / (2 * eps) * flat_values(func(*arguments))
+                )
+    wrong = np.argwhere(~quietly(np.isclose, analytic, numeric, rtol, atol))
+    if len(wrong) and raise_exception:
+        (output, at), (number, element) = locate(wrong[0][0], outputs), locate(wrong[0][1], variables)
+        hint = (
+            "" if all(x._array.dtype == np.float64 for x in variables) else " Finite differences need float64 inputs."
+        )
+        position = next(i for i, x in enumerate(arguments) if x is variables[number])
+        raise GradcheckError(
+            f"the derivative of output {output}{list(at)} with respect to input {position}{list(element)} is "
+            f"{analytic[*wrong[0]]:.6g} by backward, but {numeric[*wrong[0]]:.6g} by finite differences "
+            f"({len(wrong)} of {analytic.size} entries differ).{hint}"
+        )
+    return not len(wrong)
+
+
+@enable_grad()
+def gradgradcheck(func: Function, inputs: Any, grad_outputs: Any = None, **options: Any) -> bool:
+    """`gradcheck` for the gradient of `func`, as a function of the inputs and of the upstream gradients."""
+    arguments = as_tuple(inputs)
+    if grad_outputs is None:
+        outputs = float_outputs(func(*arguments))
+        grad_outputs = split_like(
+            np.random.default_rng(0).uniform(-1, 1, flat_values(outputs).size), outputs, requires_grad=True
+        )
+
+    def gradient(*values: Any) -> tuple[Tensor, ...]:
+        own, upstream = values[: len(arguments)], values[len(arguments) :]
+        return pull_back(float_outputs(func(*own)), differentiable(own), upstream, create_graph=True)
+
+    return gradcheck(gradient, (*arguments, *as_tuple(grad_outputs)), **options)
