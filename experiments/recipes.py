@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, ClassVar
 
 from tinygrad_oni import nn, optim
@@ -66,7 +67,7 @@ class MLP(Recipe):
 
     def model(self, shape: tuple[int, ...], classes: int) -> nn.Sequential:
         sizes = [math.prod(shape), *[self.width] * (self.depth - 1), classes]
-        layers = [self.layer(nn.Linear, nn.ONILinear, inputs, outputs) for inputs, outputs in zip(sizes, sizes[1:])]
+        layers = [self.layer(nn.Linear, nn.ONILinear, inputs, outputs) for inputs, outputs in pairwise(sizes)]
         return nn.Sequential(
             nn.Flatten(), *[module for layer in layers[:-1] for module in (layer, nn.ReLU())], layers[-1]
         )

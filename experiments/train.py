@@ -13,7 +13,7 @@ from .training import Metrics, fit
 def train(task: Classifier, epochs: int, folder: Path) -> None:
     label, data = f"{task.recipe.name} with {METHODS[task.recipe.method]}", task.data
     print(
-        f"Training {label} on {data.name}: {len(data.train):,} examples, {len(data.classes)} classes. Results go to {folder}",
+        f"Training {label} on {data.name}: {len(data.train):,} examples. Results go to {folder}",
         flush=True,
     )
 

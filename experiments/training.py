@@ -127,10 +127,9 @@ def _train_epoch(task: Task, progress: Progress, title: str | None, interrupted:
             rows = progress.order[progress.done : progress.done + task.batch_size]
             for name, value in task.train_step(rows).items():
                 if not math.isfinite(value):
-                    raise Diverged(
-                        f"training diverged: {name.replace('_', ' ')} became {'NaN' if math.isnan(value) else 'infinite'} "
-                        f"in epoch {len(progress.epochs) + 1}, step {progress.done // task.batch_size + 1}. Try a lower --lr"
-                    )
+                    where = f"epoch {len(progress.epochs) + 1}, step {progress.done // task.batch_size + 1}"
+                    what = f"{name.replace('_', ' ')} became {'NaN' if math.isnan(value) else 'infinite'}"
+                    raise Diverged(f"training diverged: {what} in {where}. Try a lower --lr")
                 progress.sums[name] = progress.sums.get(name, 0.0) + value * len(rows)
             progress.done += len(rows)
             bar.update(len(rows))

@@ -123,7 +123,7 @@ def kaiming_normal_(
 
 @no_grad()
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
-    """Orthonormal rows or, if there are more rows than columns, orthonormal columns. Trailing dimensions count as one."""
+    """Orthonormal rows, or columns if those are fewer. Trailing dimensions count as one."""
     if tensor.ndim < 2:
         raise ValueError(f"orthogonal_ needs at least 2 dimensions, but got shape {tensor.shape}")
     gaussian = oni.randn(len(tensor), tensor.shape[1:].numel(), dtype=tensor.dtype, generator=generator).numpy()

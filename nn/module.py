@@ -102,7 +102,7 @@ class Module:
             if not (remove_duplicate and id(module) in seen):
                 seen.add(id(module))
                 yield path, module
-                stack += [(_join(path, name), child) for name, child in reversed(module._modules.items())]  # type: ignore[misc]
+                stack += [(_join(path, name), child) for name, child in reversed(module._modules.items())]
 
     def _named(self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
         seen = set()

@@ -203,7 +203,7 @@ class OneCycleLR(LRScheduler):
 
 
 class ReduceLROnPlateau(_Schedule):
-    """Multiplies the rate by `factor` once the metric passed to `step` has not improved for more than `patience` epochs."""
+    """Multiplies the rate by `factor` when the metric given to `step` stalls for over `patience` epochs."""
 
     def __init__(
         self,

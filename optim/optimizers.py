@@ -12,7 +12,7 @@ State = dict[str, Any]
 
 
 def _settings(arguments: dict[str, Any]) -> Group:
-    """A constructor's `locals()`, less what is no setting. Every step is fused, so those two switches need no effect."""
+    """A constructor's `locals()`, less what is no setting. Every step is fused, whatever the switches say."""
     return {
         name: value
         for name, value in arguments.items()

@@ -82,7 +82,8 @@ def assigned(x, index, value):
 
 
 UNARY = {
-    "any": "abs atan ceil cos cosh exp expm1 floor neg relu round sigmoid sign sin sinh square tanh trunc clone nan_to_num",
+    "any": "abs atan ceil cos cosh exp expm1 floor neg relu round sigmoid sign sin sinh square tanh trunc "
+    "clone nan_to_num",
     "positive": "log log10 log1p log2 rsqrt sqrt",
     "nonzero": "reciprocal",
     "unit": "acos asin tan",

@@ -61,7 +61,7 @@ class Generator:
     def uniform(self, count: int, dtype: DType) -> Array:
         """From [0, 1)."""
         digits = np.finfo(dtype).nmant + 1
-        values = (self.words(count, wide=digits > 32) & (2**digits - 1)).view(np.int64).astype(dtype)
+        values: Array = (self.words(count, wide=digits > 32) & (2**digits - 1)).view(np.int64).astype(dtype)
         values *= 2.0**-digits
         return values
 

@@ -6,7 +6,7 @@ Operators and most methods are defined in `ops`, which attaches them to this cla
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
@@ -191,38 +191,24 @@ class Tensor:
         T: Tensor
         mT: Tensor
         _follow_base: Callable[[], None]
-        __add__: Callable[[Any], Tensor]
-        __radd__: Callable[[Any], Tensor]
-        __sub__: Callable[[Any], Tensor]
-        __rsub__: Callable[[Any], Tensor]
-        __mul__: Callable[[Any], Tensor]
-        __rmul__: Callable[[Any], Tensor]
-        __truediv__: Callable[[Any], Tensor]
-        __rtruediv__: Callable[[Any], Tensor]
-        __floordiv__: Callable[[Any], Tensor]
-        __mod__: Callable[[Any], Tensor]
-        __pow__: Callable[[Any], Tensor]
-        __rpow__: Callable[[Any], Tensor]
-        __matmul__: Callable[[Any], Tensor]
-        __lt__: Callable[[Any], Tensor]
-        __le__: Callable[[Any], Tensor]
-        __gt__: Callable[[Any], Tensor]
-        __ge__: Callable[[Any], Tensor]
-        __and__: Callable[[Any], Tensor]
-        __or__: Callable[[Any], Tensor]
-        __getitem__: Callable[[Any], Tensor]
-        __setitem__: Callable[[Any, Any], None]
-        __neg__: Callable[[], Tensor]
-        __invert__: Callable[[], Tensor]
-        __float__: Callable[[], float]
-        __int__: Callable[[], int]
-        __len__: Callable[[], int]
-        __iter__: Callable[[], Any]
         backward: Callable[..., None]
         item: Callable[[], Any]
         tolist: Callable[[], Any]
         numel: Callable[[], int]
 
+        def _binary(self, other: Any) -> Tensor: ...
+        def _unary(self) -> Tensor: ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _binary
+        __floordiv__ = __mod__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = __getitem__ = _binary
+        __lt__ = __le__ = __gt__ = __ge__ = __and__ = __or__ = __xor__ = _binary
+        __neg__ = __invert__ = __abs__ = _unary
+
+        def __setitem__(self, index: Any, value: Any) -> None: ...
+        def __float__(self) -> float: ...
+        def __int__(self) -> int: ...
+        def __len__(self) -> int: ...
+        def __iter__(self) -> Iterator[Tensor]: ...
         def __eq__(self, other: object) -> Tensor: ...  # type: ignore[override]
         def __ne__(self, other: object) -> Tensor: ...  # type: ignore[override]
         def __getattr__(self, name: str) -> Callable[..., Tensor]: ...

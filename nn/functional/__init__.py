@@ -4,5 +4,6 @@
 
 from .activations import *
 from .classification import *
+from .convolution import *
 from .linear import *
 from .oni import *

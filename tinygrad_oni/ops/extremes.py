@@ -108,7 +108,8 @@ def _order(x: Tensor, dim: int, descending: bool) -> Array:
     axis, array = axis_of(dim, x.ndim), np.atleast_1d(x._array)
     if not descending:
         return array.argsort(axis, stable=True)
-    return array.shape[axis] - 1 - np.flip(np.flip(array, axis).argsort(axis, stable=True), axis)
+    backwards: Array = np.flip(array, axis).argsort(axis, stable=True)
+    return np.flip(int(array.shape[axis]) - 1 - backwards, axis)
 
 
 @method()

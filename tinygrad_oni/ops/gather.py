@@ -46,7 +46,7 @@ def _at_least_1d(x: Tensor) -> Tensor:
 
 def key_along(axis: int, indices: Array) -> Key:
     """The index that takes `indices` along one axis, and each element's own position along the others."""
-    grid = list(np.indices(indices.shape, sparse=True))
+    grid: list[Array] = list(np.indices(indices.shape, sparse=True))
     grid[axis] = indices
     return tuple(grid)
 

@@ -44,7 +44,8 @@ def _split(index: Any, ndim: int) -> tuple[Key | None, Key | None]:
     if not any(type(item) is np.ndarray for item in items):
         return (*items,) if any(item is Ellipsis for item in items) else (*items, ...), None
     spans = [0 if item is None or item is Ellipsis else item.ndim if _is_mask(item) else 1 for item in items]
-    basic, picking = [], []
+    basic: list[Any] = []
+    picking: list[Any] = []
     for item, span in zip(items, spans):
         if item is Ellipsis:
             basic.append(item)

@@ -33,7 +33,10 @@ def _gram_grad(grad: Tensor, x: Tensor, alpha: float) -> Tensor | Deferred:
 def symmetric_times(
     s: Tensor, x: Tensor, alpha: float = 1.0, addend: Tensor | None = None, beta: float = 1.0, commuting: bool = False
 ) -> Tensor:
-    """alpha s @ x + beta addend, for a symmetric s. If x and the addend are `commuting` with it and symmetric, so is the result."""
+    """alpha s @ x + beta addend, for a symmetric s.
+
+    If x and the addend are symmetric too, and x is `commuting` with s, half of the result is mirrored.
+    """
     result = backend.matmul(
         s._array, x._array, _array_of(addend), alpha, beta, backend.SYMMETRIC if commuting else backend.GENERAL
     )

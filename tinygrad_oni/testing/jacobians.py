@@ -89,7 +89,7 @@ def gradcheck(
     rtol: float = 1e-3,
     raise_exception: bool = True,
 ) -> bool:
-    """Check every entry of the Jacobian of `func(*inputs)`, for the inputs that require grad. They should be float64."""
+    """Check every entry of the Jacobian of `func(*inputs)`, for the float64 inputs that require grad."""
     arguments = [
         x.detach().clone().requires_grad_() if isinstance(x, Tensor) and not x.is_leaf else x for x in as_tuple(inputs)
     ]

@@ -35,7 +35,7 @@ class _Subject:
         )
         self.parameters: dict[str, Tensor] = {}
         self.buffers: list[tuple[Tensor, Tensor]] = []
-        self.function = subject.apply if isinstance(subject, type) and issubclass(subject, Function) else subject
+        self.function: Any = subject.apply if isinstance(subject, type) and issubclass(subject, Function) else subject
         if isinstance(subject, Module):
             self.function = module = copy.deepcopy(subject).double()
             self.parameters = {name: value for name, value in module.named_parameters() if value.requires_grad}

@@ -88,8 +88,9 @@ def _with_numpy(function: Callable[..., Any], operands: Sequence[Any], dtype: DT
 
 def _ran_into(ufunc: np.ufunc, target: Array, *operands: Array) -> bool:
     loop = target.size >= SMALLEST_THREADED and _numpy_loop(ufunc, target.dtype)
-    launch = loop and _run_loop[target.dtype]
-    return bool(loop and launch(current_team().board, loop[0], loop[1], (*operands, target), len(operands) + 1, ()))  # type: ignore[operator]
+    if not loop:
+        return False
+    return bool(_run_loop[target.dtype](current_team().board, *loop[:2], (*operands, target), len(operands) + 1, ()))
 
 
 def add_into(target: Array, other: Array) -> None:

@@ -21,7 +21,7 @@ def is_distinct(key: tuple[Any, ...]) -> bool:
 def take(array: Array, key: tuple[Any, ...]) -> Array:
     """`array[key]`, for a key with at least one index array."""
     if len(key) == 1 and key[0].dtype != bool and array.ndim and array.flags.c_contiguous:
-        return array.take(key[0], axis=0)
+        return np.asarray(array.take(key[0], axis=0))
     return np.asarray(array[key])
 
 

@@ -1,0 +1,242 @@
+"""3x3 convolution at stride 1 by Winograd's F(4x4, 3x3), with a quarter of the multiplications.
+
+A 4x4 tile of outputs is A^T [(G w G^T) * (B^T x B)] A, for the 6x6 inputs x around it (Lavin and Gray,
+arXiv:1509.09308). Summed over channels, each of the 36 elementwise products is a matrix product.
+A thread takes a block of tiles through all stages while they are in cache.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .compiler import jit, kernel
+from .images import following, multiply_packed, panel_at, pixel, position, whole_vectors
+from .llvm.memory import Array, Pointer, WordArray, Words, address, itemsize, stack_words
+from .llvm.simd import add, filled, lanes, store
+from .llvm.table_map import table_map
+from .llvm.tile import TILE_VECTORS, Matrix
+from .product import ceil_div, corner, multiply_panel, null_matrix, row_major, step, transposed
+from .reduce import lane_sum
+from .team import share, threaded
+
+B_T = np.array([[4, 0, -5, 0, 1, 0], [0, -4, -4, 1, 1, 0], [0, 4, -4, -1, 1, 0], [0, -2, -1, 2, 1, 0], [0, 2, -1, -2, 1, 0], [0, 4, 0, -5, 0, 1]])  # fmt: skip
+A_T = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
+G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+PLANES = 36
+BIAS_PLANE = 7  # (1, 1): that column of A^T is all ones, so it adds to every output alike
+
+
+def _sandwich(matrix: Any) -> Any:
+    """The transform x -> matrix x matrix^T, on a square of vectors."""
+    side = matrix.shape[1]
+
+    def times(vectors: list[Any]) -> list[Any]:
+        rows = [
+            sorted([(float(c), v) for c, v in zip(row, vectors) if c], key=lambda term: term[0] != 1) for row in matrix
+        ]
+        return [sum([c * v for c, v in row[1:]], row[0][0] * row[0][1]) for row in rows]
+
+    def formula(values: list[Any]) -> list[Any]:
+        columns = [times(values[j::side]) for j in range(side)]
+        return [value for row in zip(*columns) for value in times(list(row))]
+
+    return table_map(formula, side * side)
+
+
+_transform_input, _transform_filter, _transform_output = _sandwich(B_T), _sandwich(G), _sandwich(A_T)
+_transform_upstream, _transform_filter_gradient = _sandwich(A_T.T), _sandwich(G.T)
+
+
+@jit
+def _list_planes(table: Words, first: Pointer, apart: int) -> None:
+    for plane in range(PLANES):
+        table[plane] = address(first + plane * apart)
+
+
+@jit
+def _list_pixels(table: Words, images: Array, n: int, top: int, left: int, side: int, outside: Pointer) -> None:
+    for i in range(side):
+        for j in range(side):
+            inside = 0 <= top + i < images.shape[1] and 0 <= left + j < images.shape[2]
+            table[i * side + j] = address(pixel(images, n, top + i, left + j) if inside else outside)
+
+
+@jit
+def _tile_grid(out: Array) -> tuple[int, int, int]:
+    down, across = ceil_div(out.shape[1], 4), ceil_div(out.shape[2], 4)
+    return out.shape[0] * down * across, down, across
+
+
+@jit
+def _workspace(
+    memory: Array, part: int, block: int, channels: int, outputs: int
+) -> tuple[Pointer, Pointer, Matrix, int, Matrix, int]:
+    """A pixel of zeros, one to throw writes away in, and two sets of planes, each with the distance between them."""
+    zeros = memory.data + part * step(memory, 2)
+    size, left, right = lanes(zeros), whole_vectors(channels, zeros), whole_vectors(outputs, zeros)
+    for k in range(0, max(left, right), size):
+        store(zeros + k, filled(zeros, 0.0), size)
+    waste = zeros + max(left, right)
+    # Odd numbers of vectors keep the rows, and the planes, out of each other's cache sets.
+    inputs = row_major(waste + right, left | size)
+    inputs_apart, products_apart = block * inputs.row | size, block * right | size
+    return zeros, waste, inputs, inputs_apart, row_major(inputs.data + PLANES * inputs_apart, right), products_apart
+
+
+@jit
+def _transform_inputs(
+    x: Array, out: Array, top: int, left: int, first: int, count: int, zeros: Pointer, inputs: Matrix, apart: int
+) -> None:
+    pixels, planes, (_, down, across) = stack_words(PLANES), stack_words(PLANES), _tile_grid(out)
+    _list_planes(planes, inputs.data, apart)
+    n, i, j = position(first, down, across)
+    for tile in range(count):
+        _list_pixels(pixels, x, n, 4 * i - top, 4 * j - left, 6, zeros)
+        for c in range(0, x.shape[3], lanes(zeros)):
+            _transform_input(zeros, pixels, c, x.shape[3] - c, planes, tile * inputs.row + c, lanes(zeros))
+        n, i, j = following(n, i, j, down, across)
+
+
+@jit
+def _list_taps(table: Words, weights: Array) -> None:
+    for tap in range(9):
+        table[tap] = address(pixel(weights, tap // 3, tap % 3, 0))
+
+
+@threaded
+def _filter_part(part: int, parts: int, weights: Array, filters: Array) -> None:
+    channels, outputs, like = weights.shape[2], weights.shape[3], filters.data
+    taps, planes = stack_words(9), stack_words(PLANES)
+    _list_taps(taps, weights)
+    _list_planes(planes, like, step(filters, 2))
+    first, last = share(channels, 1, part, parts)
+    for start in range(0, outputs, TILE_VECTORS * lanes(like)):
+        panel = panel_at(like, channels, outputs, start)
+        offset = (address(panel.data) - address(like)) // itemsize(like)
+        for c in range(first, last):
+            for j in range(0, panel.row, lanes(like)):
+                source = c * step(weights, 2) + start + j
+                _transform_filter(
+                    like, taps, source, outputs - start - j, planes, offset + c * panel.row + j, lanes(like)
+                )
+
+
+@threaded
+def _correlate_part(
+    part: int,
+    parts: int,
+    memory: Array,
+    x: Array,
+    filters: Array,
+    bias: Array,
+    out: Array,
+    top: int,
+    left: int,
+    block: int,
+    trouble: Words,
+) -> None:
+    channels, outputs, (tiles, down, across) = x.shape[3], out.shape[3], _tile_grid(out)
+    zeros, waste, inputs, inputs_apart, products, products_apart = _workspace(memory, part, block, channels, outputs)
+    pixels, planes, total = stack_words(16), stack_words(PLANES), filled(zeros, 0.0)
+    _list_planes(planes, products.data, products_apart)
+    begin, end = share(tiles, 1, part, parts)
+    for first in range(begin, end, block):
+        count = min(block, end - first)
+        _transform_inputs(x, out, top, left, first, count, zeros, inputs, inputs_apart)
+        for plane in range(PLANES):
+            a, c = corner(inputs, 0, plane * inputs_apart), corner(products, 0, plane * products_apart)
+            addend = row_major(bias.data, 0) if plane == BIAS_PLANE and address(bias.data) else null_matrix(zeros)
+            multiply_packed(
+                count, outputs, 0, channels, channels, a, filters.data + plane * step(filters, 2), c, addend
+            )
+        n, i, j = position(first, down, across)
+        for tile in range(count):
+            _list_pixels(pixels, out, n, 4 * i, 4 * j, 4, waste)
+            for o in range(0, outputs, lanes(zeros)):
+                written = _transform_output(zeros, planes, tile * products.row + o, outputs - o, pixels, o, outputs - o)
+                total = add(total, written)
+            n, i, j = following(n, i, j, down, across)
+    if not math.isfinite(lane_sum(total)):
+        trouble[0] = 1
+
+
+@kernel(multiply_panel)
+def correlate(
+    board: WordArray,
+    memory: Array,
+    x: Array,
+    weights: Array,
+    filters: Array,
+    bias: Array,
+    out: Array,
+    top: int,
+    left: int,
+    block: int,
+) -> bool:
+    """The weights are (3, 3, channels, outputs), dense in the last. Says whether all outputs are finite."""
+    trouble = stack_words(1)
+    trouble[0] = 0
+    _filter_part(board, filters.shape[1] // 500, (weights, filters))
+    _correlate_part(
+        board, min(memory.shape[0], _tile_grid(out)[0]), (memory, x, filters, bias, out, top, left, block, trouble)
+    )
+    return not trouble[0]
+
+
+@threaded
+def _weight_part(
+    part: int,
+    parts: int,
+    memory: Array,
+    x: Array,
+    grad: Array,
+    filters: Array,
+    sums: Array,
+    top: int,
+    left: int,
+    block: int,
+) -> None:
+    channels, outputs, (tiles, down, across) = x.shape[3], grad.shape[3], _tile_grid(grad)
+    zeros, _, inputs, inputs_apart, upstream, upstream_apart = _workspace(memory, part, block, channels, outputs)
+    pixels, planes, size = stack_words(16), stack_words(PLANES), lanes(zeros)
+    mine, apart = filters.data + part * step(filters, 3), step(filters, 2)
+    _list_planes(planes, upstream.data, upstream_apart)
+    begin, end = share(tiles, 1, part, parts)
+    for first in range(begin, end, block):
+        count = min(block, end - first)
+        _transform_inputs(x, grad, top, left, first, count, zeros, inputs, inputs_apart)
+        n, i, j = position(first, down, across)
+        for tile in range(count):
+            _list_pixels(pixels, grad, n, 4 * i, 4 * j, 4, zeros)
+            for o in range(0, outputs, size):
+                _transform_upstream(zeros, pixels, o, outputs - o, planes, tile * upstream.row + o, size)
+            n, i, j = following(n, i, j, down, across)
+        for plane in range(PLANES):
+            a = transposed(corner(inputs, 0, plane * inputs_apart))
+            for o in range(0, outputs, TILE_VECTORS * size):
+                b, c = (
+                    corner(upstream, 0, plane * upstream_apart + o),
+                    panel_at(mine + plane * apart, channels, outputs, o),
+                )
+                multiply_panel(channels, c.row, count, a, b, c, c if first > begin else null_matrix(zeros), 1.0, 1.0)
+    _list_planes(planes, mine, apart)
+    for tap in range(9):
+        pixels[tap] = address(sums.data + (part * channels * 9 + tap) * outputs)
+    for o in range(0, outputs, size):
+        panel = panel_at(mine, channels, outputs, o)
+        offset = (address(panel.data) - address(mine)) // itemsize(mine)
+        for c in range(channels):
+            _transform_filter_gradient(
+                zeros, planes, offset + c * panel.row, size, pixels, 9 * c * outputs + o, outputs - o
+            )
+
+
+@kernel(multiply_panel)
+def weight_gradient(
+    board: WordArray, memory: Array, x: Array, grad: Array, filters: Array, sums: Array, top: int, left: int, block: int
+) -> None:
+    """`sums` is (threads, channels, 3, 3, outputs). There are no more of those threads than tiles."""
+    _weight_part(board, sums.shape[0], (memory, x, grad, filters, sums, top, left, block))

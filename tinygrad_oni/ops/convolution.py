@@ -1,0 +1,82 @@
+"""Convolution, its transpose and its weight gradient: three bilinear maps that are each other's derivatives."""
+
+import numpy as np
+
+from .. import backend
+from ..autograd.record import Input, record
+from ..backend import Windows
+from ..backend.types import Array, Shape
+from ..tensor import Tensor, wrap
+from .indexing import Key, picked
+from .reductions import sum_over
+
+
+def _size(x: Tensor) -> Shape:
+    return x._array.shape[2:]
+
+
+def _bias_edge(bias: Tensor | None, result: Array) -> Input:
+    return bias, sum_over, (0, *range(2, result.ndim)), result.shape[1:2]
+
+
+def convolve(
+    x: Tensor, weight: Tensor, windows: Windows, groups: int, size: Shape, bias: Tensor | None = None
+) -> Tensor:
+    """An output of that spatial size. Inputs beyond the edges count as zero."""
+    result = backend.convolve(x._array, weight._array, None if bias is None else bias._array, windows, groups, size)
+    return record(
+        "convolution",
+        result,
+        (weight, _as_output_grad, x, windows, groups),
+        _bias_edge(bias, result),
+        (x, convolve_transposed, weight, windows, groups, _size(x)),
+    )
+
+
+def convolve_transposed(
+    y: Tensor, weight: Tensor, windows: Windows, groups: int, size: Shape, bias: Tensor | None = None
+) -> Tensor:
+    """What `convolve` sends back to an input of that size, if y is its output's gradient."""
+    result = backend.convolve_transposed(
+        y._array, weight._array, None if bias is None else bias._array, windows, groups, size
+    )
+    return record(
+        "convolution_transposed",
+        result,
+        (weight, weight_gradient, y, windows, groups),
+        _bias_edge(bias, result),
+        (y, convolve, weight, windows, groups, _size(y)),
+    )
+
+
+def weight_gradient(x: Tensor, y: Tensor, windows: Windows, groups: int) -> Tensor:
+    """What `convolve` of x sends back to its weight, if y is its output's gradient."""
+    return record(
+        "convolution_weight_gradient",
+        backend.weight_gradient(x._array, y._array, windows, groups),
+        (x, lambda weight, y, *rest: convolve_transposed(y, weight, *rest), y, windows, groups, _size(x)),
+        (y, lambda weight, x, *rest: convolve(x, weight, *rest), x, windows, groups, _size(y)),
+    )
+
+
+def _as_output_grad(grad: Tensor, x: Tensor, windows: Windows, groups: int) -> Tensor:
+    return weight_gradient(x, grad, windows, groups)
+
+
+def max_pool(x: Tensor, windows: Windows, size: Shape) -> tuple[Tensor, Tensor]:
+    """Each window's maximum, and the tap that it came from."""
+    result, taps = backend.max_pool(x._array, windows, size)
+    winners = wrap(taps)
+    return record("max_pool", result, (x, _to_winners, winners, windows, _size(x))), winners
+
+
+def _to_winners(grad: Tensor, winners: Tensor, windows: Windows, size: Shape) -> Tensor:
+    result = backend.max_pool_transposed(grad._array, winners._array, windows, size)
+    return record("max_pool_backward", result, (grad, lambda x, *rest: picked(x, winner_key(*rest)), winners, windows))
+
+
+def winner_key(winners: Tensor, windows: Windows) -> Key:
+    """The index of the winners in the input."""
+    batch, channel, *outputs = np.indices(winners.shape, sparse=True)
+    taps = np.unravel_index(winners._array.astype(np.intp), [window.taps for window in windows])
+    return batch, channel, *[i * w.stride - w.padding + tap * w.dilation for i, tap, w in zip(outputs, taps, windows)]
