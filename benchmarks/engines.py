@@ -5,7 +5,11 @@ import math
 import numpy as np
 from workloads import ITERATIONS
 
-LEARNING_RATE = {"sgd": 1e-3, "adam": 1e-5}  # small, so that the work stays the same as the loss falls
+LEARNING_RATE = {
+    "sgd": 1e-3,
+    "momentum": 1e-4,
+    "adam": 1e-5,
+}  # small, so that the work stays the same as the loss falls
 SCALE = math.sqrt(2)
 
 
@@ -41,10 +45,17 @@ def our_form(xp, z):
     return x
 
 
-def logits(xp, relu, linear, form, layers, x):
-    for depth, layer in enumerate(layers):
-        weight = form(xp, layer["weight"]) * (SCALE * layer["gain"][:, None]) if "gain" in layer else layer["weight"]
-        x = linear(relu(x) if depth else x, weight, layer["bias"])
+def logits(xp, relu, linear, convolve, form, layers, strides, x):
+    for depth, (layer, stride) in enumerate(zip(layers, strides)):
+        x, weight = relu(x) if depth else x, layer["weight"]
+        if "gain" in layer:
+            weight = (form(xp, weight.reshape(len(weight), -1)) * (SCALE * layer["gain"][:, None])).reshape(
+                weight.shape
+            )
+        if stride:
+            x = convolve(x, weight, layer["bias"], stride, 1)
+        else:
+            x = linear(x.mean((2, 3)) if x.ndim == 4 else x, weight, layer["bias"])
     return x
 
 
@@ -54,7 +65,8 @@ class Eager:
     def prepare(self, torch, workload, layers, loss, **optimizer_options):
         self.layers, self.loss = layers, loss
         self.x, self.y = map(torch.tensor, workload.data())
-        optimizer = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[workload.optimizer]
+        optimizer = torch.optim.Adam if workload.optimizer == "adam" else torch.optim.SGD
+        optimizer_options |= {"momentum": 0.9} if workload.optimizer == "momentum" else {}
         parameters = [parameter for layer in layers for parameter in layer.values()]
         self.optimizer = optimizer(parameters, LEARNING_RATE[workload.optimizer], **optimizer_options)
 
@@ -77,19 +89,20 @@ class Ours(Eager):
         import tinygrad_oni as oni
         from tinygrad_oni import nn
 
-        modules = []
-        for values in workload.parameters():
-            outputs, inputs = values["weight"].shape
-            layer = nn.ONILinear(inputs, outputs, center=True) if workload.oni else nn.Linear(inputs, outputs)
+        model, layers = nn.Sequential(), []
+        for values, stride in zip(workload.parameters(), workload.strides()):
+            outputs, inputs, *_ = values["weight"].shape
+            layer = nn.Conv2d(inputs, outputs, 3, stride, 1) if stride else nn.Linear(inputs, outputs)
+            layer = nn.to_oni(layer, center=True) if "gain" in values else layer
             layer.load_state_dict({name: oni.tensor(value) for name, value in values.items()})
-            modules += [layer, nn.ReLU()]
-        model = nn.Sequential(*modules[:-1])
-        layers = [dict(layer.named_parameters()) for layer in modules[::2]]
+            pooling = [nn.AdaptiveAvgPool2d(1), nn.Flatten()] if workload.image and not stride else []
+            model.extend([*([nn.ReLU()] if layers else []), *pooling, layer])
+            layers.append(dict(layer.named_parameters()))
         self.prepare(oni, workload, layers, lambda x, y: nn.functional.cross_entropy(model(x), y))
 
 
 class PyTorch(Eager):
-    def __init__(self, workload, compiled=False, form=paper_form):
+    def __init__(self, workload, compiled=False, channels_last=False, form=paper_form):
         import torch
         from torch.nn import functional as F
 
@@ -97,10 +110,14 @@ class PyTorch(Eager):
             {name: torch.tensor(v, requires_grad=True) for name, v in layer.items()} for layer in workload.parameters()
         ]
 
+        strides = workload.strides()
+
         def loss(x, y):
-            return F.cross_entropy(logits(torch, F.relu, F.linear, form, layers, x), y)
+            return F.cross_entropy(logits(torch, F.relu, F.linear, F.conv2d, form, layers, strides, x), y)
 
         self.prepare(torch, workload, layers, torch.compile(loss) if compiled else loss, fused=True)
+        if channels_last:
+            self.x = self.x.contiguous(memory_format=torch.channels_last)
 
 
 class Jax:
@@ -112,12 +129,24 @@ class Jax:
 
         rate, each = LEARNING_RATE[workload.optimizer], jax.tree.map
 
+        def convolve(x, weight, bias, stride, padding):
+            return (
+                jax.lax.conv_general_dilated(x, weight, (stride, stride), [(padding, padding)] * 2)
+                + bias[:, None, None]
+            )
+
         def loss(layers, x, y):
-            scores = logits(jnp, jax.nn.relu, lambda x, w, b: x @ w.T + b, form, layers, x)
+            scores = logits(
+                jnp, jax.nn.relu, lambda x, w, b: x @ w.T + b, convolve, form, layers, workload.strides(), x
+            )
             return -jnp.take_along_axis(jax.nn.log_softmax(scores), y[:, None], 1).mean()
 
         def sgd(state, grads):
             return (each(lambda w, g: w - rate * g, state[0], grads),)
+
+        def momentum(state, grads):
+            velocity = each(lambda v, g: 0.9 * v + g, state[1], grads)
+            return *sgd(state, velocity), velocity
 
         def adam(state, grads):
             layers, m, v, t = state
@@ -130,11 +159,11 @@ class Jax:
 
         def step(state, x, y):
             value, grads = self.differentiate(state[0], x, y)
-            return (adam if workload.optimizer == "adam" else sgd)(state, grads), value
+            return {"sgd": sgd, "momentum": momentum, "adam": adam}[workload.optimizer](state, grads), value
 
         layers = each(jnp.array, workload.parameters())
         moments = (each(jnp.zeros_like, layers), each(jnp.zeros_like, layers), jnp.float32(1))
-        self.state = (layers, *moments) if workload.optimizer == "adam" else (layers,)
+        self.state = (layers, *moments[: {"sgd": 0, "momentum": 1, "adam": 3}[workload.optimizer]])
         self.x, self.y = map(jnp.array, workload.data())
         self.differentiate, self.jitted = jax.value_and_grad(loss), jax.jit(step, donate_argnums=0)
         self.jitted_gradients = jax.jit(self.differentiate)
@@ -152,6 +181,7 @@ OURS = "tinygrad_oni"
 ENGINES = {
     OURS: Ours,
     "PyTorch eager": PyTorch,
+    "PyTorch channels-last": lambda workload: PyTorch(workload, channels_last=True),
     "torch.compile": lambda workload: PyTorch(workload, compiled=True),
     "JAX jit": Jax,
 }

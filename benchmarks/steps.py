@@ -65,7 +65,8 @@ def main():
     for workload in HEADLINE if options.vary is None else variations(options.vary):
         if not options.names or workload.name.split()[0] in options.names:
             names = [*ENGINES, *(WITH_OUR_FORM if options.our_form and workload.oni else ())]
-            compare(workload, [name for name in names if name.split(",")[0] not in options.skip], options.rounds)
+            skipped = [*options.skip, *([] if workload.image else ["PyTorch channels-last"])]
+            compare(workload, [name for name in names if name.split(",")[0] not in skipped], options.rounds)
 
 
 if __name__ == "__main__":

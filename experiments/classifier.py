@@ -12,6 +12,7 @@ from tinygrad_oni.backend.types import Array
 from tinygrad_oni.nn import functional as F
 from tinygrad_oni.viz.plots import singular_values_by_layer
 
+from .augmentation import crop_and_flip
 from .data.dataset import Dataset, Split
 from .recipes import Recipe
 from .run_folder import Checkpoint
@@ -40,7 +41,9 @@ class Classifier:
 
     def train_step(self, rows: Array) -> Metrics:
         batch = self.data.train[rows]
-        scores = self.model(self.data.standardised(batch.inputs))
+        scores = self.model(
+            self.data.standardised(crop_and_flip(batch.inputs) if self.recipe.augment else batch.inputs)
+        )
         loss = F.cross_entropy(scores, oni.from_numpy(batch.labels))
         self.optimizer.zero_grad()
         loss.backward()

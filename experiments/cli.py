@@ -11,7 +11,7 @@ from typing import Any
 from tinygrad_oni import __version__
 
 from .errors import RunError
-from .recipes import METHODS, MLP, OPTIMIZERS, Recipe
+from .recipes import METHODS, MLP, OPTIMIZERS, VGG, Recipe
 
 
 def _ranged(kind: Callable[[str], Any], low: float, high: float, wanted: str) -> Callable[[str], Any]:
@@ -71,6 +71,14 @@ def _parser() -> argparse.ArgumentParser:
         "--depth", type=_whole(1, 1000), default=MLP.depth, metavar="N", help="layers (default: %(default)s)"
     )
     mlp.add_argument("--width", type=_whole(1, 2**14), default=MLP.width, metavar="N", help="default: %(default)s")
+    vgg = _add_recipe(recipes, VGG, "a VGG-style network, on CIFAR-10 by default")
+    vgg.add_argument("--g", type=_whole(1, 100), default=VGG.g, help="convolutions per stage (default: %(default)s)")
+    vgg.add_argument(
+        "--k", type=_whole(1, 64), default=VGG.k, help="the first stage has 32k channels (default: %(default)s)"
+    )
+    vgg.add_argument(
+        "--no-augment", dest="augment", action="store_false", default=True, help="no random crops and flips"
+    )
     return parser
 
 
@@ -86,12 +94,12 @@ def _demo(options: argparse.Namespace) -> None:
 
 def _train(options: argparse.Namespace) -> None:
     from .classifier import Classifier
-    from .data import fashion_mnist
+    from .data import cifar10, fashion_mnist
     from .run_folder import claim_folder
     from .train import train
 
     recipe = options.kind(**{field.name: getattr(options, field.name) for field in dataclasses.fields(options.kind)})
-    task = Classifier(recipe, fashion_mnist.load(options.data), options.seed)
+    task = Classifier(recipe, (cifar10 if options.kind is VGG else fashion_mnist).load(options.data), options.seed)
     options.out = claim_folder(options.out, recipe.name, options.resume)
     train(task, options.epochs or recipe.epochs, options.out)
 

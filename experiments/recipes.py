@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 from tinygrad_oni import nn, optim
 
+from .errors import RunError
+
 METHODS = {"oni": "ONI", "he": "He init", "orthogonal": "orthogonal init"}
 OPTIMIZERS: dict[str, tuple[Any, dict[str, float]]] = {
     "sgd": (optim.SGD, {}),
@@ -71,3 +73,31 @@ class MLP(Recipe):
         return nn.Sequential(
             nn.Flatten(), *[module for layer in layers[:-1] for module in (layer, nn.ReLU())], layers[-1]
         )
+
+
+@dataclass(frozen=True)
+class VGG(Recipe):
+    """3x3 convolutions without batch norm: one, and then three stages of `g`, at 32k, 64k and 128k channels."""
+
+    g: int = 2
+    k: int = 2
+    optimizer: str = "momentum"
+    batch_size: int = 128
+    augment: bool = True
+
+    name = "vgg"
+    epochs = 160
+    milestones = 80, 120
+
+    def sgd_rate(self) -> float:
+        return 0.05 if self.method == "oni" else 0.02
+
+    def model(self, shape: tuple[int, ...], classes: int) -> nn.Sequential:
+        if len(shape) != 3:
+            raise RunError(f"vgg needs images, but these examples have the shape {shape}")
+        model = nn.Sequential()
+        channels = [shape[0], 32 * self.k, *[32 * self.k * 2**stage for stage in range(3) for _ in range(self.g)]]
+        for place, (inputs, outputs) in enumerate(pairwise(channels)):
+            stride = 2 if place and outputs > inputs else 1
+            model.extend([self.layer(nn.Conv2d, nn.ONIConv2d, inputs, outputs, 3, stride, 1), nn.ReLU()])
+        return model.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels[-1], classes)])

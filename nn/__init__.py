@@ -10,8 +10,31 @@ from .containers import (
     ParameterList as ParameterList,
     Sequential as Sequential,
 )
+from .convolution import (
+    Conv1d as Conv1d,
+    Conv2d as Conv2d,
+    ConvTranspose1d as ConvTranspose1d,
+    ConvTranspose2d as ConvTranspose2d,
+)
 from .linear import Identity as Identity, Linear as Linear
+from .lookup import Embedding as Embedding, PReLU as PReLU
 from .module import Module as Module
-from .oni import ONILinear as ONILinear
+from .normalization import (
+    BatchNorm1d as BatchNorm1d,
+    BatchNorm2d as BatchNorm2d,
+    GroupNorm as GroupNorm,
+    InstanceNorm1d as InstanceNorm1d,
+    InstanceNorm2d as InstanceNorm2d,
+    LayerNorm as LayerNorm,
+    RMSNorm as RMSNorm,
+)
+from .oni import (
+    ONIConv1d as ONIConv1d,
+    ONIConv2d as ONIConv2d,
+    ONIConvTranspose2d as ONIConvTranspose2d,
+    ONILinear as ONILinear,
+    to_oni as to_oni,
+    to_plain as to_plain,
+)
 from .parameter import Parameter as Parameter
 from .stateless import *

@@ -29,6 +29,10 @@ class Affine(Module):
         if self.bias is not None:
             init.uniform_(self.bias, -bound, bound)
 
+    def _as_rows(self, weight: Tensor) -> Tensor:
+        """The weight with its outputs along dimension 0. Applied twice, it gives the weight back."""
+        return weight
+
     def _applied_weight(self) -> Tensor:
         return self.weight
 

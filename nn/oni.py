@@ -1,8 +1,9 @@
 """Layers whose weights are orthogonalized on every step."""
 
 import copy
+import inspect
 import math
-from typing import Any, ClassVar, TypedDict, Unpack
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -11,20 +12,13 @@ from tinygrad_oni import Tensor, no_grad
 from tinygrad_oni.autograd.record import is_recorded
 
 from . import functional as F, init
+from .convolution import Conv1d, Conv2d, ConvTranspose2d
 from .functional.oni import check_settings, orthogonal_factors
 from .linear import Affine, Linear
 from .module import Module
 from .parameter import Parameter
 
-
-class Settings(TypedDict, total=False):
-    """The keywords that every ONI layer takes."""
-
-    iterations: int
-    scale: float
-    learnable_gain: bool
-    center: bool | None
-    oni_groups: int
+_ONI_LAYERS: dict[type[Module], type["ONILayer"]] = {}
 
 
 class _Fingerprint:
@@ -46,16 +40,25 @@ class ONILayer(Affine):
     """Applies scale * gain * orthogonalize(weight) where its plain layer applies `weight`."""
 
     _plain: ClassVar[type[Affine]]
+    __signature__: ClassVar[inspect.Signature]
     _SETTINGS = "iterations", "scale", "center", "oni_groups"
     _cache: tuple[Any, list[_Fingerprint], Tensor] | None = None
     gain: Parameter | None = None
 
     def __init_subclass__(cls, plain: type[Affine] | None = None) -> None:
         if plain is not None:
-            cls._plain, cls._printed = plain, plain._printed + cls._SETTINGS
+            cls._plain, cls._printed, _ONI_LAYERS[plain] = plain, plain._printed + cls._SETTINGS, cls
+            keywords = list(inspect.signature(cls._configure).parameters.values())[1:]
+            cls.__signature__ = inspect.Signature([*inspect.signature(plain).parameters.values(), *keywords])
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        settings = {name: options.pop(name) for name in (*self._SETTINGS, "learnable_gain") if name in options}
+        super().__init__(*arguments, **options)
+        self._configure(**settings)
 
     def _configure(
         self,
+        *,
         iterations: int = 5,
         scale: float = math.sqrt(2),
         learnable_gain: bool = True,
@@ -66,10 +69,6 @@ class ONILayer(Affine):
         check_settings(rows, iterations, oni_groups)
         self.iterations, self.scale, self.center, self.oni_groups = iterations, scale, center, oni_groups
         self.gain = Parameter(oni.ones(len(rows), dtype=rows.dtype)) if learnable_gain else None
-
-    def _as_rows(self, weight: Tensor) -> Tensor:
-        """The weight with its outputs along dimension 0. Applied twice, it gives the weight back."""
-        return weight
 
     @no_grad()
     def reset_parameters(self) -> None:
@@ -96,7 +95,7 @@ class ONILayer(Affine):
     @no_grad()
     def singular_values(self) -> Tensor:
         """Those of `orthogonal_weight()`, as one row per output, largest first."""
-        return oni.tensor(np.linalg.svdvals(self._orthogonal_rows().flatten(1).numpy()))
+        return oni.linalg.svdvals(self._orthogonal_rows().flatten(1))
 
     def _applied_weight(self) -> Tensor:
         sources = [self.weight] if self.gain is None else [self.weight, self.gain]
@@ -114,13 +113,14 @@ class ONILayer(Affine):
 
     def to_plain(self) -> Module:
         """An ordinary layer that computes the same outputs from copies of the parameters."""
-        plain = object.__new__(self._plain)
-        vars(plain).update(
-            copy.deepcopy({k: v for k, v in self.__getstate__().items() if k not in ("gain", *self._SETTINGS)})
-        )
+        return to_plain(self)
+
+    def _become_plain(self) -> None:
         with no_grad():
-            plain.weight.copy_(self.effective_weight())
-        return plain
+            self.weight = Parameter(self.effective_weight().contiguous(), self.weight.requires_grad)
+        for name in "gain", "_cache", *self._SETTINGS:
+            vars(self).pop(name, None)
+        self.__class__ = self._plain  # type: ignore[assignment]
 
 
 class ONILinear(ONILayer, Linear, plain=Linear):
@@ -130,19 +130,6 @@ class ONILinear(ONILayer, Linear, plain=Linear):
     The default `scale`, sqrt(2), suits a layer before a ReLU. `center` and `oni_groups` go to `orthogonalize`.
     """
 
-    def __init__(
-        self,
-        in_features: int,
-        out_features: int,
-        bias: bool = True,
-        *,
-        device: Any = None,
-        dtype: Any = None,
-        **settings: Unpack[Settings],
-    ) -> None:
-        Linear.__init__(self, in_features, out_features, bias, device, dtype)
-        self._configure(**settings)
-
     def forward(self, input: Tensor) -> Tensor:
         if self.oni_groups > 1 or input.numel() >= self.in_features**2 or not is_recorded(self.weight):
             return super().forward(input)
@@ -151,3 +138,39 @@ class ONILinear(ONILayer, Linear, plain=Linear):
         if b is None:
             return F.linear(input, self._scaled(x), self.bias)
         return F.linear(F.linear(input, x), self._scaled(b), self.bias)
+
+
+class ONIConv1d(ONILayer, Conv1d, plain=Conv1d):
+    """Conv1d, with ONILinear's keywords. Each output channel's kernel is one row to orthogonalize."""
+
+
+class ONIConv2d(ONILayer, Conv2d, plain=Conv2d):
+    """Conv2d, with ONILinear's keywords. Each output channel's kernel is one row to orthogonalize."""
+
+
+class ONIConvTranspose2d(ONILayer, ConvTranspose2d, plain=ConvTranspose2d):
+    """ConvTranspose2d, with ONILinear's keywords. Each output channel's kernel is one row to orthogonalize."""
+
+
+def to_oni(model: Module, **settings: Any) -> Module:
+    """A copy in which every Linear, Conv1d, Conv2d and ConvTranspose2d is an ONI layer with these keywords.
+
+    The old weights become the free matrices, so the copy computes something else.
+    """
+    converted = copy.deepcopy(model)
+    for layer in list(converted.modules()):
+        if type(layer) in _ONI_LAYERS and "weight" in layer._parameters:
+            layer.__class__ = _ONI_LAYERS[type(layer)]
+            cast(ONILayer, layer)._configure(**settings)
+    return converted
+
+
+def to_plain(model: Module) -> Module:
+    """A copy in which every ONI layer is a plain one with its effective weight, so the outputs are the same."""
+    converted = copy.deepcopy(model)
+    for layer in list(converted.modules()):
+        if isinstance(layer, ONILayer):
+            if type(layer) is not _ONI_LAYERS[layer._plain]:
+                raise TypeError(f"{type(layer).__name__} extends an ONI layer, so it has no plain counterpart")
+            layer._become_plain()
+    return converted

@@ -42,24 +42,38 @@ from .generator import (
     seed as seed,
     set_rng_state as set_rng_state,
 )
+from .ops.activations import *
 from .ops.arithmetic import *
 from .ops.casting import *
 from .ops.comparison import *
 from .ops.creation import *
+from .ops.einsum import *
 from .ops.extremes import *
 from .ops.gather import *
 from .ops.inspection import *
 from .ops.matmul import *
+from .ops.norms import *
 from .ops.pieces import *
 from .ops.random import *
+from .ops.rearranging import *
 from .ops.reductions import *
+from .ops.scans import *
 from .ops.selection import *
 from .ops.softmax import *
+from .ops.triangles import *
 from .ops.unary import *
 from .ops.views import *
 
 if TYPE_CHECKING:
-    from . import nn as nn, optim as optim, testing as testing, utils as utils, viz as viz
+    from . import (
+        cuda as cuda,
+        linalg as linalg,
+        nn as nn,
+        optim as optim,
+        testing as testing,
+        utils as utils,
+        viz as viz,
+    )
     from .utils.serialization import load as load, save as save
 
 __version__ = "0.1.0"
@@ -68,5 +82,5 @@ float, double, long, int, short = float32, float64, int64, int32, int16
 __getattr__, __dir__ = lazy_attributes(
     __name__,
     {"load": ".utils.serialization", "save": ".utils.serialization"},
-    ["experiments", "nn", "optim", "testing", "utils", "viz"],
+    ["cuda", "experiments", "linalg", "nn", "optim", "testing", "utils", "viz"],
 )

@@ -67,7 +67,7 @@ def singular_values_by_layer(model: nn.Module) -> dict[str, Array]:
     return {
         path: layer.singular_values().numpy()
         if isinstance(layer, ONILayer)
-        else np.linalg.svdvals(layer.weight.flatten(1).numpy())
+        else np.linalg.svdvals(layer._as_rows(layer.weight).flatten(1).numpy())
         for path, layer in layers.items()
     }
 

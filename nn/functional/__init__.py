@@ -3,7 +3,14 @@
 # ruff: noqa: F403
 
 from .activations import *
+from .attention import *
 from .classification import *
 from .convolution import *
+from .dropout import *
+from .embedding import *
 from .linear import *
+from .losses import *
+from .normalization import *
 from .oni import *
+from .pooling import *
+from .spatial import *

@@ -9,14 +9,15 @@ import numpy as np
 from ..autograd.record import OUTPUT, identity
 from ..backend.types import Shape
 from ..tensor import Tensor
+from .activations import sigmoid
 from .arguments import expect_choice
-from .casting import Operand, Promoted, promote, promote_to_tensors
+from .casting import Operand, Promoted, promote, promote_all, promote_to_tensors
 from .in_place import in_place
 from .pointwise import Fused, pointwise, zero
 from .reductions import broadcast_axes, dot_over
 from .registry import method
 from .selection import where
-from .unary import log, neg, sigmoid, trunc
+from .unary import log, neg, trunc
 
 __all__ = [
     "add", "addcdiv", "addcmul", "atan2", "div", "floor_divide", "fmod", "lerp", "logaddexp", "mul", "pow",
@@ -208,7 +209,9 @@ def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
 @method()
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 * tensor2."""
-    return add(input, tensor1 * tensor2, alpha=value)
+    c, a, b = promote_all(input, tensor1, tensor2 if value == 1 else tensor2 * value)
+    edges = (c, identity), (a, _factor_grad, b, _shape(a)), (b, _factor_grad, a, _shape(b))
+    return pointwise("addcmul", _add_scaled, (c, a, b), *edges)
 
 
 @in_place()

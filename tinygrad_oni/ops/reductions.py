@@ -97,10 +97,10 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtype
 _less_mean = backend.Formula(lambda xp, x, total, count: x - total / count)
 
 
-def centered(x: Tensor, axes: Shape) -> Tensor:
-    """x less its mean over `axes`. This projection is its own transpose."""
-    result = _less_mean.evaluate([x._array, backend.reduce(backend.SUM, x._array, axes), float(count(x, axes))])
-    return record("center", result, (x, centered, axes))
+def centered(x: Tensor, axes: Shape, total: Array | None = None) -> Tensor:
+    """x less its mean over `axes`, whose sum the caller may know already. This projection is its own transpose."""
+    total = backend.reduce(backend.SUM, x._array, axes) if total is None else total
+    return record("center", _less_mean.evaluate([x._array, total, float(count(x, axes))]), (x, centered, axes))
 
 
 _length_grad = Fused(lambda xp, grad, length: xp.where(length == 0, 0, grad / xp.where(length == 0, 1, length)))

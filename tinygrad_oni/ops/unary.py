@@ -16,7 +16,7 @@ from .registry import method
 
 __all__ = [
     "abs", "acos", "asin", "atan", "ceil", "cos", "cosh", "exp", "expm1", "floor", "log", "log1p", "log2", "log10",
-    "neg", "reciprocal", "relu", "round", "rsqrt", "sigmoid", "sign", "sin", "sinh", "sqrt", "square", "tan", "tanh",
+    "neg", "reciprocal", "round", "rsqrt",  "sign", "sin", "sinh", "sqrt", "square", "tan", "tanh",
     "trunc",
 ]  # fmt: skip
 
@@ -50,7 +50,7 @@ def unary(
     return in_place()(method()(op))
 
 
-def _exactly(ufunc: np.ufunc, *numbers: Any) -> Unary:
+def exactly(ufunc: np.ufunc, *numbers: Any) -> Unary:
     return lambda x: clone(x) if x._array.dtype == bool else pointwise(ufunc.__name__, ufunc, (x, *numbers))
 
 
@@ -89,20 +89,8 @@ sinh: Unary = unary("sinh", np.sinh, from_input=lambda grad, x: grad * cosh(x))
 cosh: Unary = unary("cosh", np.cosh, from_input=lambda grad, x: grad * sinh(x))
 tanh = unary("tanh", np.tanh, from_output=Fused(lambda xp, grad, out: grad * (1 - out * out)))
 
-sigmoid = unary(
-    "sigmoid",
-    Fused(lambda xp, x: 1 / (1 + xp.exp(-x))),
-    from_output=Fused(lambda xp, grad, out: grad * (1 - out) * out),
-)
-relu = unary(
-    "relu",
-    Fused(lambda xp, x: xp.where(x < 0, 0, x)),
-    from_output=Fused(lambda xp, grad, out: xp.where(out <= 0, 0, grad)),
-    on_integers=_exactly(np.maximum, 0),
-)
-
-sign = unary("sign", Fused(lambda xp, x: xp.where(x > 0, 1, xp.where(x < 0, -1, 0))), on_integers=_exactly(np.sign))
-abs = unary("abs", np.abs, from_input=lambda grad, x: grad * sign(x), on_integers=_exactly(np.abs))
+sign = unary("sign", Fused(lambda xp, x: xp.where(x > 0, 1, xp.where(x < 0, -1, 0))), on_integers=exactly(np.sign))
+abs = unary("abs", np.abs, from_input=lambda grad, x: grad * sign(x), on_integers=exactly(np.abs))
 method("__abs__")(abs)
 
 ceil = unary("ceil", np.ceil, on_integers=clone)

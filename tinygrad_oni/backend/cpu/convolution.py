@@ -7,7 +7,7 @@ import numpy as np
 
 from ..types import Array, Shape
 from .buffers import empty
-from .copies import full, row_major, row_major_copy
+from .copies import assign, full, row_major, row_major_copy
 from .loader import Kernels
 from .reductions import SUM, reduce
 from .threads import current_team
@@ -56,7 +56,10 @@ def _correlate(x: Array, weights: Array, bias: Array | None, out: Array, windows
         out[...] = 0 if bias is None else bias
     elif channels == outputs == 1:
         taps = row_major(weights.reshape(groups, -1).T)
-        _slide[dtype](team.board, x, taps, bias, out, None, as_numbers(windows))
+        dense = out if out.flags.c_contiguous else empty(out.shape, dtype)
+        _slide[dtype](team.board, x, taps, bias, dense, None, as_numbers(windows))
+        if dense is not out:
+            assign(out, dense)
     elif not (_suits_winograd(x, out, windows, groups) and _winograd_stayed_finite(x, weights[0], bias, out, windows)):
         packed = empty((groups, height * width * channels * _padded(outputs)), dtype)
         memory = empty((team.size, PIXELS_PER_BLOCK * (PATCH_SPAN + _WIDEST_VECTOR + _padded(outputs))), dtype)

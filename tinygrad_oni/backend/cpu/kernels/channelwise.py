@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 
 from .compiler import jit, kernel
-from .images import following, pixel, pixel_count, position, taps_inside, windows
-from .llvm.memory import Array, WordArray, address
+from .images import input_of, outputs_inside, pixel, pixel_count, windows
+from .llvm.memory import Array, Pointer, WordArray, address
 from .llvm.simd import add, filled, lanes, lanewise, load, store
-from .product import step
 from .reduce import add_product
 from .team import share, threaded
 
@@ -19,7 +18,7 @@ _if_winner = lanewise(lambda xp, winner, tap, grad: xp.where(winner == tap, grad
 
 @lanewise
 def _challenge(xp, best, winner, value, tap):  # type: ignore[no-untyped-def]
-    wins = (value > best) | (value != value)
+    wins = (value > best) | (value != value) | (winner < 0)
     return xp.where(wins, value, best), xp.where(wins, tap, winner)
 
 
@@ -29,36 +28,57 @@ def _parts_for(out: Array, shape: WordArray) -> int:
     return pixel_count(out) * max(out.shape[3], lanes(out.data)) * down.taps * across.taps // PRODUCTS_PER_THREAD
 
 
+@jit
+def _tap_on_line(x: Array, out: Array, shape: WordArray, line: int, tap: int) -> tuple[Pointer, int, int, int]:
+    """The pixel that a tap sees from the first output of a line for which it is inside the image.
+
+    Also that output, the end of their range, and the distance between the pixels seen.
+    """
+    (down, across), (n, i) = windows(shape), divmod(line, out.shape[1])
+    tap_i, tap_j = divmod(tap, across.taps)
+    at_i, (first, last) = input_of(down, i, tap_i), outputs_inside(across, tap_j, tap_j, x.shape[2], out.shape[2])
+    seen = pixel(x, n, at_i, input_of(across, first, tap_j))
+    return seen, first, last if 0 <= at_i < x.shape[1] else first, across.stride * x.shape[3]
+
+
 @threaded
 def _slide_part(
     part: int, parts: int, x: Array, weights: Array, bias: Array, out: Array, winners: Array, shape: WordArray
 ) -> None:
     (down, across), channels, pooling = windows(shape), x.shape[3], not address(weights.data)
-    tap_down, tap_across = down.dilation * step(x, 3), across.dilation * step(x, 2)
-    first, last = share(pixel_count(out), 1, part, parts)
-    n, i, j = position(first, out.shape[1], out.shape[2])
-    for index in range(first, last):
-        top, first_i, last_i = taps_inside(down, i, x.shape[1])
-        left, first_j, last_j = taps_inside(across, j, x.shape[2])
-        origin, target = pixel(x, n, top, left), pixel(out, n, i, j)
-        for c in range(0, channels, lanes(origin)):
-            count = channels - c
-            total = load(bias.data + c, count) if address(bias.data) else filled(origin, -math.inf if pooling else 0.0)
-            winner = filled(origin, first_i * across.taps + first_j)
-            for tap_i in range(first_i, last_i):
-                for tap_j in range(first_j, last_j):
-                    value, tap = (
-                        load(origin + (tap_i * tap_down + tap_j * tap_across + c), count),
-                        tap_i * across.taps + tap_j,
-                    )
-                    if pooling:
-                        total, winner = _challenge(total, winner, value, tap)
-                    else:
-                        total = add_product(total, value, load(weights.data + (tap * channels + c), count))
-            store(target + c, total, count)
-            if pooling:
-                store(winners.data + (index * channels + c), winner, count)
-        n, i, j = following(n, i, j, out.shape[1], out.shape[2])
+    size, length = lanes(x.data), out.shape[2] * channels
+    first_line, last_line = share(out.shape[0] * out.shape[1], 1, part, parts)
+    for line in range(first_line, last_line):
+        totals, taps = out.data + line * length, winners.data + line * length
+        for c in range(0, channels, size):
+            start = (
+                load(bias.data + c, channels - c)
+                if address(bias.data)
+                else filled(totals, -math.inf if pooling else 0.0)
+            )
+            for at in range(c, length, channels):
+                store(totals + at, start, channels - c)
+                if pooling:
+                    store(taps + at, filled(totals, -1.0), channels - c)
+        for tap in range(down.taps * across.taps):
+            seen, first, last, hop = _tap_on_line(x, out, shape, line, tap)
+            for c in range(0, channels, size):
+                count, source = channels - c, seen + c
+                if pooling:
+                    for j in range(first, last):
+                        at = j * channels + c
+                        best, winner = _challenge(
+                            load(totals + at, count), load(taps + at, count), load(source, count), tap
+                        )
+                        store(totals + at, best, count)
+                        store(taps + at, winner, count)
+                        source += hop
+                else:
+                    weight = load(weights.data + (tap * channels + c), count)
+                    for j in range(first, last):
+                        total = totals + (j * channels + c)
+                        store(total, add_product(load(total, count), load(source, count), weight), count)
+                        source += hop
 
 
 @kernel()
@@ -74,30 +94,33 @@ def _slide_back_part(
     part: int, parts: int, x: Array, grad: Array, winners: Array, sums: Array, shape: WordArray
 ) -> None:
     (down, across), channels, pooling = windows(shape), x.shape[3], address(winners.data)
+    length, size = grad.shape[2] * channels, lanes(x.data)
     # Windows overlap, so when they write to the image each thread takes whole images.
-    first, last = share(pixel_count(grad), grad.shape[1] * grad.shape[2] if pooling else 1, part, parts)
-    n, i, j = position(first, grad.shape[1], grad.shape[2])
-    for index in range(first, last):
-        top, first_i, last_i = taps_inside(down, i, x.shape[1])
-        left, first_j, last_j = taps_inside(across, j, x.shape[2])
-        for tap_i in range(first_i, last_i):
-            for tap_j in range(first_j, last_j):
-                seen = pixel(x, n, top + tap_i * down.dilation, left + tap_j * across.dilation)
-                tap = tap_i * across.taps + tap_j
-                for c in range(0, channels, lanes(seen)):
-                    count, at = channels - c, index * channels + c
+    first_line, last_line = share(grad.shape[0] * grad.shape[1], grad.shape[1] if pooling else 1, part, parts)
+    for line in range(first_line, last_line):
+        for tap in range(down.taps * across.taps):
+            seen, first, last, hop = _tap_on_line(x, grad, shape, line, tap)
+            for c in range(0, channels, size):
+                count, source, total = channels - c, seen + c, filled(seen, 0.0)
+                for j in range(first, last):
+                    at = line * length + j * channels + c
                     upstream = load(grad.data + at, count)
                     if pooling:
-                        routed = _if_winner(load(winners.data + at, count), tap, upstream)
-                        store(seen + c, add(load(seen + c, count), routed), count)
+                        store(
+                            source,
+                            add(load(source, count), _if_winner(load(winners.data + at, count), tap, upstream)),
+                            count,
+                        )
                     else:
-                        total = sums.data + ((part * sums.shape[1] + tap) * channels + c)
-                        store(total, add_product(load(total, count), load(seen + c, count), upstream), count)
-        n, i, j = following(n, i, j, grad.shape[1], grad.shape[2])
+                        total = add_product(total, load(source, count), upstream)
+                    source += hop
+                if not pooling:
+                    mine = sums.data + ((part * sums.shape[1] + tap) * channels + c)
+                    store(mine, add(load(mine, count), total), count)
 
 
 @kernel()
 def slide_back(board: WordArray, x: Array, grad: Array, winners: Array, sums: Array, shape: WordArray) -> None:
-    """With winners, add each gradient to its winner in `x`. Without, add the weights' to (threads, taps, channels) sums."""
+    """With winners, add each gradient to its winner in `x`. Without, fill (threads, taps, channels) `sums`."""
     parts = _parts_for(grad, shape)
     _slide_back_part(board, min(parts, sums.shape[0]) if sums.ndim else parts, (x, grad, winners, sums, shape))

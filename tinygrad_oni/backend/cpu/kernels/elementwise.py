@@ -11,12 +11,14 @@ import numpy as np
 
 from .compiler import Kernel, jit, kernel
 from .llvm.calls import call_address
-from .llvm.memory import MAX_ITEMS, Arrays, Numbers, WordArray, Words, address, stack_words
+from .llvm.memory import MAX_ITEMS, Arrays, Numbers, WordArray, Words, address, copy_bytes, stack_words
 from .llvm.ufunc_loop import loop_address
 from .team import share, threaded
 
 MAX_AXES = 64  # NumPy's own limit
 STEP_TABLE = MAX_ITEMS * MAX_AXES
+REPEATED_BYTES = 4096
+REPEATED_WORDS = MAX_ITEMS * REPEATED_BYTES // 8
 ELEMENTS_PER_THREAD = 12_000
 
 
@@ -67,13 +69,33 @@ def _merge_axes(arrays: Arrays, count: int, sizes: Words, steps: Words) -> int:
     return axes
 
 
+@jit
+def _lengthen_rows(starts: Words, count: int, sizes: Words, steps: Words, repeats: Words) -> None:
+    """Where short rows meet a vector that is the same for all, as with a bias, repeat it and take many rows as one."""
+    times = REPEATED_BYTES // max(1, sizes[0] * steps[count - 1])
+    for operand in range(count):
+        along, down = steps[operand], steps[count + operand]
+        if times < 2 or not (down == along * sizes[0] or (down == 0 and 0 < along == steps[count - 1])):
+            return
+    for operand in range(count):
+        row_bytes = steps[operand] * sizes[0]
+        if steps[count + operand] == row_bytes:
+            steps[count + operand] *= times
+        else:
+            copy = address(repeats) + operand * REPEATED_BYTES
+            for time in range(times):
+                copy_bytes(copy + time * row_bytes, starts[operand], row_bytes)
+            starts[operand] = copy
+    sizes[0] *= times
+
+
 @threaded
 def _walk(
     part: int,
     parts: int,
     loop: int,
     data: int,
-    arrays: Arrays,
+    starts: Words,
     count: int,
     total: int,
     axes: int,
@@ -82,9 +104,7 @@ def _walk(
 ) -> None:
     position, end = share(total, 64, part, parts)
     pointers, index, length = stack_words(MAX_ITEMS), stack_words(MAX_AXES), stack_words(1)
-    starts, rest = stack_words(MAX_ITEMS), position
-    for operand in range(count):
-        starts[operand] = address(arrays[operand].data)
+    rest = position
     for axis in range(axes):
         rest, index[axis] = divmod(rest, sizes[axis])
     while position < end:
@@ -113,8 +133,13 @@ def run_loop(board: WordArray, loop: int, loop_data: int, arrays: Arrays, count:
     axes, total = _merge_axes(arrays, count, sizes, steps), 1
     for axis in range(axes):
         total *= sizes[axis]
+    starts = stack_words(MAX_ITEMS)
+    for operand in range(count):
+        starts[operand] = address(arrays[operand].data)
+    if axes == 2 and total > REPEATED_BYTES:
+        _lengthen_rows(starts, count, sizes, steps, stack_words(REPEATED_WORDS))
     if total:
-        job = loop, loop_data or address(numbers), arrays, count, total, axes, sizes, steps
+        job = loop, loop_data or address(numbers), starts, count, total, axes, sizes, steps
         _walk(board, total // ELEMENTS_PER_THREAD, job)
     return True
 

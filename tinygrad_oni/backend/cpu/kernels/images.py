@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ..windows import Window
 from .compiler import jit
-from .llvm.memory import Array, Pointer, WordArray, itemsize
+from .llvm.memory import Array, Pointer, WordArray, Words, itemsize
 from .llvm.simd import lanes
-from .llvm.tile import TILE_VECTORS, Matrix
+from .llvm.tile import TILE_ROWS, TILE_VECTORS, Matrix
 from .product import ceil_div, corner, multiply_panel, row_major
 
 
@@ -17,18 +17,32 @@ def windows(numbers: WordArray) -> tuple[Window, Window]:
 
 
 @jit
-def taps_inside(window: Window, output: int, size: int) -> tuple[int, int, int]:
-    """The input of tap 0, and the range of the taps that fall inside `size`."""
-    start = output * window.stride - window.padding
-    first = 0 if start >= 0 else ceil_div(-start, window.dilation)
-    fits = start + (window.taps - 1) * window.dilation < size
-    return start, first, window.taps if fits else ceil_div(size - start, window.dilation)
+def input_of(window: Window, output: int, tap: int) -> int:
+    return output * window.stride - window.padding + tap * window.dilation
+
+
+@jit
+def outputs_inside(window: Window, first_tap: int, last_tap: int, size: int, outputs: int) -> tuple[int, int]:
+    """The range of the outputs for which these two taps both fall inside `size`."""
+    first = max(0, ceil_div(-input_of(window, 0, first_tap), window.stride))
+    return first, max(first, min(outputs, ceil_div(size - input_of(window, 0, last_tap), window.stride)))
 
 
 @jit
 def pixel(images: Array, n: int, i: int, j: int) -> Pointer:
     strides = images.strides
     return images.data + (n * strides[0] + i * strides[1] + j * strides[2]) // itemsize(images.data)
+
+
+@jit
+def line_start(images: Array, n: int, i: int) -> Pointer:
+    """Where a line starts, or the nearest line that exists."""
+    return pixel(images, min(n, images.shape[0] - 1), max(0, min(i, images.shape[1])), 0)
+
+
+@jit
+def tile_calls(rows: int, columns: int, like: Pointer) -> int:
+    return ceil_div(rows, TILE_ROWS) * ceil_div(columns, TILE_VECTORS * lanes(like))
 
 
 @jit
@@ -63,10 +77,21 @@ def panel_at(packed: Pointer, depth: int, columns: int, column: int) -> Matrix:
 
 @jit
 def multiply_packed(
-    rows: int, columns: int, first: int, span: int, depth: int, a: Matrix, packed: Pointer, c: Matrix, addend: Matrix
+    rows: int,
+    columns: int,
+    first: int,
+    span: int,
+    depth: int,
+    a: Matrix,
+    packed: Pointer,
+    c: Matrix,
+    addend: Matrix,
+    ahead: Words,
 ) -> None:
     """c = a @ packed[first : first + span] + addend, where the packed matrix has `depth` rows in all."""
     width = TILE_VECTORS * lanes(packed)
     for j in range(0, columns, width):
         panel = corner(panel_at(packed, depth, columns, j), first, 0)
-        multiply_panel(rows, min(width, columns - j), span, a, panel, corner(c, 0, j), corner(addend, 0, j), 1.0, 1.0)
+        multiply_panel(
+            rows, min(width, columns - j), span, a, panel, corner(c, 0, j), corner(addend, 0, j), 1.0, 1.0, ahead
+        )

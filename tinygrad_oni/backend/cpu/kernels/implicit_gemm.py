@@ -7,10 +7,24 @@ from __future__ import annotations
 
 from ..convolution import PATCH_SPAN, PIXELS_PER_BLOCK
 from .compiler import jit, kernel
-from .images import following, multiply_packed, panel_at, pixel, pixel_count, position, whole_vectors, windows
-from .llvm.memory import Array, Pointer, Scratch, WordArray, address
+from .images import (
+    following,
+    input_of,
+    line_start,
+    multiply_packed,
+    outputs_inside,
+    panel_at,
+    pixel,
+    pixel_count,
+    position,
+    tile_calls,
+    whole_vectors,
+    windows,
+)
+from .llvm.memory import Array, Pointer, Scratch, WordArray, Words, address, stack_words
 from .llvm.simd import filled, lanes, load, store
 from .llvm.tile import TILE_ROWS, TILE_VECTORS, Matrix
+from .lookahead import LOOKAHEAD_WORDS, plan_fetch
 from .matmul import PRODUCTS_PER_THREAD
 from .product import ceil_div, copy_block, even_step, multiply, null_matrix, row_major, scratch_of, step, transposed
 from .team import share, threaded
@@ -18,7 +32,11 @@ from .team import share, threaded
 
 @jit
 def _copy(source: Pointer, target: Pointer, count: int) -> None:
-    for k in range(0, count, lanes(source)):
+    size, k = lanes(source), 0
+    while k + size < count:
+        store(target + k, load(source + k, size), size)
+        k += size
+    if count > 0:
         store(target + k, load(source + k, count - k), count - k)
 
 
@@ -43,25 +61,45 @@ def _gather(
 ) -> None:
     """Elements `start` to `start + span` of the patches of `count` output pixels."""
     down, across = windows(shape)
-    height, width = x.shape[1], x.shape[2]
+    height, width, line, hop = x.shape[1], x.shape[2], out.shape[2], across.stride * step(x, 2)
     # Neighbouring taps may be neighbours in memory, and then one copy takes a row of them.
     joined = across.taps if across.dilation == 1 and step(x, 2) == channels else 1
-    run, origin = joined * channels, position(first, out.shape[1], out.shape[2])
+    run = joined * channels
     for piece in range(start // run, ceil_div(start + span, run)):
         tap_i, tap_j = divmod(piece * joined, across.taps)
         begin, end = max(0, start - piece * run), min(run, start + span - piece * run)
-        n, i, j = origin
-        for row in range(count):
-            target = patches.data + row * patches.row + (piece * run - start)
-            at_i = i * down.stride - down.padding + tap_i * down.dilation
-            at_j = j * across.stride - across.padding + tap_j * across.dilation
-            low, high = max(begin, -at_j * channels), min(end, (width - at_j) * channels)
-            if not 0 <= at_i < height:
-                high = low
-            if low != begin or high != end:
-                _clear(target + begin, end - begin)
-            _copy(pixel(x, n, at_i, at_j) + (group * channels + low), target + low, high - low)
-            n, i, j = following(n, i, j, out.shape[1], out.shape[2])
+        inner, outer = outputs_inside(across, tap_j, tap_j + joined - 1, width, line)
+        (n, i, left), row = position(first, out.shape[1], line), 0
+        while row < count:
+            right, at_i = min(line, left + count - row), input_of(down, i, tap_i)
+            source = pixel(x, n, at_i, input_of(across, left, tap_j)) + group * channels
+            target, present = patches.data + (row * patches.row + piece * run - start), 0 <= at_i < height
+            for j in range(left, right):
+                if present and inner <= j < outer:
+                    _copy(source + begin, target + begin, end - begin)
+                else:
+                    _clear(target + begin, end - begin)
+                    at_j = input_of(across, j, tap_j)
+                    low, high = max(begin, -at_j * channels), min(end, (width - at_j) * channels)
+                    _copy(source + low, target + low, high - low if present else 0)
+                source, target = source + hop, target + patches.row
+            row += right - left
+            n, i, left = following(n, i, right - 1, out.shape[1], line)
+
+
+@jit
+def _plan_inputs(ahead: Words, x: Array, out: Array, shape: WordArray, first: int, count: int, tiles: int) -> None:
+    """The input lines that the next `count` pixels will newly need."""
+    down = windows(shape)[0]
+    (n, i, _), (next_n, next_i, _) = (
+        position(first - 1, out.shape[1], out.shape[2]),
+        position(first + count - 1, out.shape[1], out.shape[2]),
+    )
+    start, end = (
+        line_start(x, n, input_of(down, i, down.taps)),
+        line_start(x, next_n, input_of(down, next_i, down.taps)),
+    )
+    plan_fetch(ahead, 0, start, end, tiles)
 
 
 @threaded
@@ -103,15 +141,21 @@ def _correlate_part(
     span_step = even_step(depth, PATCH_SPAN, lanes(scratch))
     patches = row_major(scratch, span_step | lanes(scratch))  # an odd number of vectors spreads over the cache's sets
     sums = row_major(scratch + PIXELS_PER_BLOCK * patches.row, whole_vectors(outputs, scratch))
-    begin, end = share(pixel_count(out), TILE_ROWS, part, parts)
+    (begin, end), ahead = share(pixel_count(out), TILE_ROWS, part, parts), stack_words(LOOKAHEAD_WORDS)
     for first in range(begin, end, PIXELS_PER_BLOCK):
         count = min(PIXELS_PER_BLOCK, end - first)
+        tiles = groups * ceil_div(depth, span_step) * tile_calls(count, outputs, scratch)
+        _plan_inputs(ahead, x, out, shape, first + count, count, tiles)
+        corner = pixel(out, *position(first, out.shape[1], out.shape[2]))
+        plan_fetch(ahead, 1, corner, corner + count * out.shape[3] * (step(out, 2) == out.shape[3]), tiles)
         for group in range(groups):
             addend = row_major(bias.data + group * outputs, 0) if address(bias.data) else null_matrix(scratch)
             for start in range(0, depth, span_step):
                 span, weights = min(span_step, depth - start), packed.data + group * step(packed, 2)
                 _gather(x, out, shape, channels, group, first, count, start, span, patches)
-                multiply_packed(count, outputs, start, span, depth, patches, weights, sums, sums if start else addend)
+                multiply_packed(
+                    count, outputs, start, span, depth, patches, weights, sums, sums if start else addend, ahead
+                )
             n, i, j = position(first, out.shape[1], out.shape[2])
             for row in range(count):
                 _copy(sums.data + row * sums.row, pixel(out, n, i, j) + group * outputs, outputs)
@@ -141,20 +185,26 @@ def _weight_part(
     span_step = even_step(depth, PATCH_SPAN, size)
     spans, nothing = ceil_div(depth, span_step), null_matrix(x.data)
     patches = row_major(memory.data + part * step(memory, 2), span_step | size)
-    first_task, last_task = share(splits * groups * spans, 1, part, parts)
-    for task in range(first_task, last_task):
-        split, group, piece = position(task, groups, spans)
-        start, (begin, end) = piece * span_step, share(pixel_count(grad), 1, split, splits)
-        span = min(span_step, depth - start)
-        total = row_major(sums.data + ((split * groups + group) * depth + start) * outputs, outputs)
+    (first_task, last_task), ahead = share(splits * groups * spans, 1, part, parts), stack_words(LOOKAHEAD_WORDS)
+    for split in range(first_task // (groups * spans), ceil_div(last_task, groups * spans)):
+        begin, end = share(pixel_count(grad), 1, split, splits)
+        tasks = range(max(first_task, split * groups * spans), min(last_task, (split + 1) * groups * spans))
         for first in range(begin, end, 2 * PIXELS_PER_BLOCK):
-            count = min(2 * PIXELS_PER_BLOCK, end - first)
-            _gather(x, grad, shape, channels, group, first, count, start, span, patches)
-            upstream = row_major(grad.data + first * grad.shape[3] + group * outputs, grad.shape[3])
-            addend, space = total if first > begin else nothing, scratch_of(scratch, part, x.data)
-            multiply(
-                space, span, outputs, count, transposed(patches), nothing, upstream, total, addend, 1.0, 1.0, False
+            count, rows = (
+                min(2 * PIXELS_PER_BLOCK, end - first),
+                row_major(grad.data + first * grad.shape[3], grad.shape[3]),
             )
+            tiles = len(tasks) * tile_calls(span_step, outputs, x.data)
+            _plan_inputs(ahead, x, grad, shape, first + count, count, tiles)
+            plan_fetch(ahead, 1, rows.data + count * rows.row, rows.data + 2 * count * rows.row, tiles)
+            for task in tasks:
+                _, group, piece = position(task, groups, spans)
+                start, space = piece * span_step, scratch_of(scratch, part, x.data)
+                span, upstream = min(span_step, depth - start), row_major(rows.data + group * outputs, rows.row)
+                total = row_major(sums.data + ((split * groups + group) * depth + start) * outputs, outputs)
+                _gather(x, grad, shape, channels, group, first, count, start, span, patches)
+                addend, a = total if first > begin else nothing, transposed(patches)
+                multiply(space, span, outputs, count, a, nothing, upstream, total, addend, 1.0, 1.0, False, ahead)
 
 
 @kernel(multiply)

@@ -6,7 +6,7 @@ import math
 
 from ..products import PLUS_TRANSPOSE, SYMMETRIC
 from .compiler import jit, kernel
-from .llvm.memory import Array, Scratch, WordArray, address
+from .llvm.memory import Array, Scratch, WordArray, address, no_words
 from .llvm.simd import lanes
 from .llvm.tile import Matrix
 from .product import copy_block, corner, multiply, null_matrix, scratch_of, step, transposed
@@ -72,6 +72,7 @@ def _matmul_part(
             alpha,
             beta,
             False,
+            no_words(),
         )
 
 
@@ -104,7 +105,7 @@ def _symmetric_part(
     for batch in range(first, last):
         top, side = corner(_matrix_at(a, batch), left, 0), corner(_matrix_at(b, batch), 0, left)
         c, start = corner(_matrix_at(out, batch), left, left), corner(_matrix_at(addend, batch), left, left)
-        multiply(memory, rows, columns, depth, top, null_matrix(memory), side, c, start, alpha, beta, True)
+        multiply(memory, rows, columns, depth, top, null_matrix(memory), side, c, start, alpha, beta, True, no_words())
         for j in range(0, columns, size):
             below, beside = corner(c, j + size, j), corner(c, j, j + size)
             copy_block(min(size, columns - j), rows - j - size, transposed(below), beside.data, c.row)

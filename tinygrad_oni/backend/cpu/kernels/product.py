@@ -5,9 +5,10 @@ from __future__ import annotations
 from ..threads import SCRATCH_BYTES
 from .compiler import jit, routine
 from .llvm.host import VECTOR_BYTES
-from .llvm.memory import Array, Pointer, Scratch, address, itemsize, pointer_at
+from .llvm.memory import Array, Pointer, Scratch, Words, address, itemsize, pointer_at
 from .llvm.simd import add, lanes, load, store, transpose_square
 from .llvm.tile import TILE_ROWS, TILE_VECTORS, Matrix, tile
+from .lookahead import fetch_some
 
 MAX_DEPTH = 400
 PANEL_BYTES = MAX_DEPTH * TILE_VECTORS * VECTOR_BYTES
@@ -83,14 +84,25 @@ def copy_block(rows: int, columns: int, source: Matrix, target: Pointer, target_
 
 @routine()
 def multiply_panel(
-    rows: int, width: int, depth: int, a: Matrix, b: Matrix, c: Matrix, addend: Matrix, alpha: float, beta: float
+    rows: int,
+    width: int,
+    depth: int,
+    a: Matrix,
+    b: Matrix,
+    c: Matrix,
+    addend: Matrix,
+    alpha: float,
+    beta: float,
+    ahead: Words,
 ) -> None:
-    """`tile` for any number of rows."""
+    """`tile` for any number of rows. `ahead` is null, or a plan from `lookahead`."""
     i = 0
     while i < rows:
         left = rows - i
         # A tile of one or two rows cannot keep the multipliers busy, so the last two share evenly.
         height = TILE_ROWS if left >= 2 * TILE_ROWS else left if left <= TILE_ROWS else (left + 1) // 2
+        if address(ahead):
+            fetch_some(ahead)
         tile(height, width, depth, corner(a, i, 0), b, corner(c, i, 0), corner(addend, i, 0), alpha, beta)
         i += height
 
@@ -127,6 +139,7 @@ def multiply(
     alpha: float,
     beta: float,
     lower: bool,
+    ahead: Words,
 ) -> None:
     """c = alpha (a + more_a) @ b + beta addend. With `lower`, blocks wholly above the diagonal are skipped.
 
@@ -162,6 +175,6 @@ def multiply(
                     target = corner(c, i, j)
                     start, weight = (target, 1.0) if k else (corner(addend, i, j), beta)
                     multiply_panel(
-                        height, reach, span, corner(block, i - first, 0), panel, target, start, alpha, weight
+                        height, reach, span, corner(block, i - first, 0), panel, target, start, alpha, weight, ahead
                     )
                     i += height

@@ -13,16 +13,26 @@ from typing import Any
 import numpy as np
 
 from .compiler import jit, kernel
-from .images import following, multiply_packed, panel_at, pixel, position, whole_vectors
+from .images import following, line_start, multiply_packed, panel_at, pixel, position, tile_calls, whole_vectors
 from .llvm.memory import Array, Pointer, WordArray, Words, address, itemsize, stack_words
 from .llvm.simd import add, filled, lanes, store
 from .llvm.table_map import table_map
 from .llvm.tile import TILE_VECTORS, Matrix
+from .lookahead import LOOKAHEAD_WORDS, plan_fetch
 from .product import ceil_div, corner, multiply_panel, null_matrix, row_major, step, transposed
 from .reduce import lane_sum
 from .team import share, threaded
 
-B_T = np.array([[4, 0, -5, 0, 1, 0], [0, -4, -4, 1, 1, 0], [0, 4, -4, -1, 1, 0], [0, -2, -1, 2, 1, 0], [0, 2, -1, -2, 1, 0], [0, 4, 0, -5, 0, 1]])  # fmt: skip
+B_T = np.array(
+    [
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ]
+)
 A_T = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
 G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 PLANES = 36
@@ -101,6 +111,25 @@ def _transform_inputs(
 
 
 @jit
+def _plan_lines(
+    ahead: Words, stretch: int, images: Array, out: Array, first: int, count: int, offset: int, calls: int
+) -> None:
+    """The part of `images` that matches `count` tiles of `out`, moved down by `offset` lines."""
+    _, down, across = _tile_grid(out)
+    (n, i, _), (last_n, last_i, _) = (
+        position(first + across - 1, down, across),
+        position(first + count + across - 1, down, across),
+    )
+    plan_fetch(
+        ahead,
+        stretch,
+        line_start(images, n, 4 * i + offset * (i > 0)),
+        line_start(images, last_n, 4 * last_i + offset * (last_i > 0)),
+        calls,
+    )
+
+
+@jit
 def _list_taps(table: Words, weights: Array) -> None:
     for tap in range(9):
         table[tap] = address(pixel(weights, tap // 3, tap % 3, 0))
@@ -142,15 +171,18 @@ def _correlate_part(
     zeros, waste, inputs, inputs_apart, products, products_apart = _workspace(memory, part, block, channels, outputs)
     pixels, planes, total = stack_words(16), stack_words(PLANES), filled(zeros, 0.0)
     _list_planes(planes, products.data, products_apart)
-    begin, end = share(tiles, 1, part, parts)
+    (begin, end), ahead = share(tiles, 1, part, parts), stack_words(LOOKAHEAD_WORDS)
     for first in range(begin, end, block):
         count = min(block, end - first)
         _transform_inputs(x, out, top, left, first, count, zeros, inputs, inputs_apart)
+        calls = PLANES * tile_calls(count, outputs, zeros)
+        _plan_lines(ahead, 0, x, out, first + count, count, 2 - top, calls)
+        _plan_lines(ahead, 1, out, out, first, count, 0, calls)
         for plane in range(PLANES):
             a, c = corner(inputs, 0, plane * inputs_apart), corner(products, 0, plane * products_apart)
             addend = row_major(bias.data, 0) if plane == BIAS_PLANE and address(bias.data) else null_matrix(zeros)
             multiply_packed(
-                count, outputs, 0, channels, channels, a, filters.data + plane * step(filters, 2), c, addend
+                count, outputs, 0, channels, channels, a, filters.data + plane * step(filters, 2), c, addend, ahead
             )
         n, i, j = position(first, down, across)
         for tile in range(count):
@@ -204,7 +236,7 @@ def _weight_part(
     pixels, planes, size = stack_words(16), stack_words(PLANES), lanes(zeros)
     mine, apart = filters.data + part * step(filters, 3), step(filters, 2)
     _list_planes(planes, upstream.data, upstream_apart)
-    begin, end = share(tiles, 1, part, parts)
+    (begin, end), ahead = share(tiles, 1, part, parts), stack_words(LOOKAHEAD_WORDS)
     for first in range(begin, end, block):
         count = min(block, end - first)
         _transform_inputs(x, grad, top, left, first, count, zeros, inputs, inputs_apart)
@@ -214,6 +246,9 @@ def _weight_part(
             for o in range(0, outputs, size):
                 _transform_upstream(zeros, pixels, o, outputs - o, planes, tile * upstream.row + o, size)
             n, i, j = following(n, i, j, down, across)
+        calls = PLANES * tile_calls(channels, outputs, zeros)
+        _plan_lines(ahead, 0, x, grad, first + count, count, 2 - top, calls)
+        _plan_lines(ahead, 1, grad, grad, first + count, count, 0, calls)
         for plane in range(PLANES):
             a = transposed(corner(inputs, 0, plane * inputs_apart))
             for o in range(0, outputs, TILE_VECTORS * size):
@@ -221,7 +256,9 @@ def _weight_part(
                     corner(upstream, 0, plane * upstream_apart + o),
                     panel_at(mine + plane * apart, channels, outputs, o),
                 )
-                multiply_panel(channels, c.row, count, a, b, c, c if first > begin else null_matrix(zeros), 1.0, 1.0)
+                multiply_panel(
+                    channels, c.row, count, a, b, c, c if first > begin else null_matrix(zeros), 1.0, 1.0, ahead
+                )
     _list_planes(planes, mine, apart)
     for tap in range(9):
         pixels[tap] = address(sums.data + (part * channels * 9 + tap) * outputs)

@@ -57,7 +57,7 @@ class Lanes:
     """A register of floats, or of truth values, that a formula can treat as an array."""
 
     def __init__(self, math: "LaneMath", value: Any) -> None:
-        self.math, self.value = math, value
+        self.math, self.value, self.itemsize = math, value, bit_width(math.vector) // 8
 
     __add__ = __radd__ = _arithmetic("fadd")
     __mul__ = __rmul__ = _arithmetic("fmul")

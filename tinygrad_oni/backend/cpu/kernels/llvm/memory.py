@@ -18,7 +18,7 @@ from numba.extending import (
     unbox,
 )
 
-from .lanes import call_llvm
+from .lanes import INT32, call_llvm
 
 Pointer: TypeAlias = Any  # to the kernel's float type; `pointer + n` moves n elements
 Words: TypeAlias = Any  # a pointer to int64
@@ -64,12 +64,40 @@ def pointer_at(_: Any, location: Any, like: Any) -> Any:
     return define(like, types.int64, like)(lambda context, builder, at, p: builder.inttoptr(at, p.type))
 
 
+@intrinsic
+def no_words(_: Any) -> Any:
+    return define(types.CPointer(types.int64))(lambda context, builder: WORD.as_pointer()(None))
+
+
 @intrinsic(prefer_literal=True)
 def stack_words(_: Any, count: Any) -> Any:
     """Uninitialised int64s that last until the calling function returns."""
     return define(types.CPointer(types.int64), count)(
         lambda context, builder, _: cgutils.alloca_once(builder, WORD, size=count.literal_value)
     )
+
+
+@intrinsic
+def copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Any:
+    """From one address to another."""
+
+    @define(types.void, types.int64, types.int64, types.int64)
+    def typed(context: Any, builder: Any, to: Any, start: Any, size: Any) -> None:
+        cgutils.raw_memcpy(builder, *[builder.inttoptr(at, cgutils.voidptr_t) for at in (to, start)], size, 1)
+
+    return typed
+
+
+@intrinsic
+def prefetch(_: Any, location: Any) -> Any:
+    """Start loading a line into the second-level cache. Any address is safe."""
+
+    @define(types.void, types.int64)
+    def typed(context: Any, builder: Any, at: Any) -> None:
+        line = builder.inttoptr(at, cgutils.voidptr_t)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), line, *map(INT32, (0, 2, 1)))
+
+    return typed
 
 
 @intrinsic

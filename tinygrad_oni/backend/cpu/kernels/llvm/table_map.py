@@ -31,10 +31,13 @@ def table_map(formula: Callable[..., Any], inputs: int) -> Any:
                 return builder.gep(start, [offset])
 
             xp = LaneMath(builder, vector.ir)
-            values = [xp.wrap(emit_load(builder, vector.ir, pointer(*places[:2], i), places[2])) for i in range(inputs)]
+            values = [
+                xp.wrap(emit_load(builder, vector.ir, pointer(places[0], places[1], i), places[2]))
+                for i in range(inputs)
+            ]
             results = formula(values)
             for index, result in enumerate(results):
-                emit_store(builder, pointer(*places[3:5], index), result.value, places[5])
+                emit_store(builder, pointer(places[3], places[4], index), result.value, places[5])
             return sum(results[1:], results[0]).value
 
         return typed

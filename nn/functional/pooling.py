@@ -1,0 +1,134 @@
+"""Pooling of sequences (N, C, L) and images (N, C, H, W). The batch dimension may be left out."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import tinygrad_oni as oni
+from tinygrad_oni import Tensor
+from tinygrad_oni.backend import Windows
+from tinygrad_oni.backend.types import Shape
+from tinygrad_oni.ops.convolution import convolve, max_pool, winner_key
+
+from .geometry import Sizes, batched, make_windows, output_size, per_axis
+
+__all__ = ["adaptive_avg_pool1d", "adaptive_avg_pool2d", "avg_pool1d", "avg_pool2d", "max_pool1d", "max_pool2d"]
+
+
+def _windows(rank: int, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes) -> Windows:
+    windows = make_windows(rank, kernel_size, kernel_size if stride in (None, (), []) else stride, padding, dilation)
+    if any(2 * window.padding > window.taps for window in windows):
+        raise RuntimeError(f"padding {padding} cannot be more than half of the kernel size {kernel_size}")
+    return windows
+
+
+def _named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+def _max_pooling(rank: int) -> Callable[..., Any]:
+    def pool(
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any:
+        """Each window's maximum and, with `return_indices`, its flat position within the channel."""
+        windows, indices = _windows(rank, kernel_size, stride, padding, dilation), []
+
+        def compute(x: Tensor) -> Tensor:
+            values, winners = max_pool(x, windows, output_size(x, windows, ceil_mode))
+            if return_indices:
+                indices.append(oni.tensor(np.ravel_multi_index(winner_key(winners, windows)[2:], x.shape[2:], "clip")))
+            return values
+
+        values = batched("max_pool", input, rank, compute)
+        return (values, indices[0].view(values.shape)) if return_indices else values
+
+    return _named(pool, f"max_pool{rank}d")
+
+
+def _counts(x: Tensor, windows: Windows, size: Shape, include_padding: bool) -> Tensor | int:
+    """The number of elements in each window. What `ceil_mode` adds beyond the padding never counts."""
+    counts = np.ones((), int)
+    for length, window, outputs in zip(x.shape[2:], windows, size):
+        starts, margin = np.arange(outputs) * window.stride - window.padding, window.padding * include_padding
+        counts = np.multiply.outer(
+            counts, np.minimum(starts + window.taps, length + margin) - np.maximum(starts, -margin)
+        )
+    return int(counts.max()) if counts.min() == counts.max() else oni.tensor(counts, dtype=x.dtype)
+
+
+def _average_pooling(rank: int) -> Callable[..., Tensor]:
+    def pool(
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Tensor:
+        """Each window's mean, or its sum divided by `divisor_override`."""
+        windows = _windows(rank, kernel_size, stride, padding, 1)
+        if divisor_override == 0:
+            raise RuntimeError("divisor_override cannot be zero")
+
+        def compute(x: Tensor) -> Tensor:
+            size, channels = output_size(x, windows, ceil_mode), x.shape[1]
+            divisor = divisor_override or _counts(x, windows, size, count_include_pad)
+            weight = x.new_full(
+                (channels, 1, *[w.taps for w in windows]), 1 if isinstance(divisor, Tensor) else 1 / divisor
+            )
+            sums = convolve(x, weight, windows, max(channels, 1), size)
+            return sums / divisor if isinstance(divisor, Tensor) else sums
+
+        return batched("avg_pool", input, rank, compute)
+
+    return _named(pool, f"avg_pool{rank}d")
+
+
+def _averaged_along(x: Tensor, axis: int, outputs: int) -> Tensor:
+    length, steps = x.shape[axis], np.arange(outputs)
+    starts, ends = steps * length // outputs, -(-(steps + 1) * length // outputs)
+    places = starts[:, None] + np.arange((ends - starts).max())
+    trailing = (1,) * (x.ndim - axis - 1)
+    taken = x[(slice(None),) * axis + (np.minimum(places, length - 1),)]
+    sums = taken.masked_fill((places >= ends[:, None]).reshape(places.shape + trailing), 0).sum(axis + 1)
+    return sums / oni.tensor((ends - starts).reshape(-1, *trailing), dtype=x.dtype)
+
+
+def _adaptive_pooling(rank: int, average: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def pool(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
+        """Means over windows that are chosen to give this size. None keeps an axis as it is."""
+
+        def compute(x: Tensor) -> Tensor:
+            lengths = x.shape[2:]
+            wanted = (
+                output_size
+                if isinstance(output_size, int)
+                else [n if s is None else s for s, n in zip(output_size, lengths, strict=True)]
+            )
+            size = per_axis("output_size", wanted, rank, 1)
+            if math.prod(size) == 1:
+                return x.mean(tuple(range(2, x.ndim)), keepdim=True)
+            if all(length % outputs == 0 for length, outputs in zip(lengths, size)):
+                return average(x, [length // outputs for length, outputs in zip(lengths, size)])
+            for axis, outputs in enumerate(size, 2):
+                x = _averaged_along(x, axis, outputs)
+            return x
+
+        return batched("adaptive_avg_pool", input, rank, compute)
+
+    return _named(pool, f"adaptive_avg_pool{rank}d")
+
+
+max_pool1d, max_pool2d = _max_pooling(1), _max_pooling(2)
+avg_pool1d, avg_pool2d = _average_pooling(1), _average_pooling(2)
+adaptive_avg_pool1d, adaptive_avg_pool2d = _adaptive_pooling(1, avg_pool1d), _adaptive_pooling(2, avg_pool2d)

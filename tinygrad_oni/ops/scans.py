@@ -1,0 +1,87 @@
+"""Running sums and products. Their derivatives never divide, so zeros are safe at any order."""
+
+import numpy as np
+
+from .. import backend, dtypes
+from ..autograd.record import OUTPUT, record
+from ..backend.types import Array
+from ..tensor import Tensor
+from .arguments import axis_of
+from .casting import clone
+from .in_place import in_place
+from .pieces import cat, narrow
+from .rearranging import flip
+from .reductions import accumulator
+from .registry import method, numpy_names
+
+__all__ = ["cumprod", "cumsum", "prod"]
+
+
+def _scanned(ufunc: np.ufunc, x: Tensor, axis: int) -> Array:
+    """float32 runs in float64, as one long chain of roundings would drift."""
+    dtype = x._array.dtype
+    running = backend.quietly(ufunc.accumulate, x._array, axis, float if dtype.kind == "f" else dtype)
+    return running if running.dtype == dtype else backend.copy(running, dtype)
+
+
+@in_place()
+@method()
+@numpy_names
+def cumsum(input: Tensor, dim: int, *, dtype: dtypes.DTypeLike | None = None) -> Tensor:
+    x, axis = accumulator(input, dtype), axis_of(dim, input.ndim)
+    return record("cumsum", _scanned(np.add, x, axis), (x, _cumsum_grad, axis)) if x.ndim else clone(x)
+
+
+def _cumsum_grad(grad: Tensor, axis: int) -> Tensor:
+    return flip(cumsum(flip(grad, axis), axis), axis)
+
+
+@in_place()
+@method()
+@numpy_names
+def cumprod(input: Tensor, dim: int, *, dtype: dtypes.DTypeLike | None = None) -> Tensor:
+    x, axis = accumulator(input, dtype), axis_of(dim, input.ndim)
+    return (
+        record("cumprod", _scanned(np.multiply, x, axis), (x, _cumprod_grad, axis, x, OUTPUT)) if x.ndim else clone(x)
+    )
+
+
+def _shifted(x: Tensor, axis: int, steps: int, fill: float) -> Tensor:
+    """out[i] = x[i - steps]."""
+    size = x.shape[axis]
+    gap = min(abs(steps), size)
+    parts = [
+        x.new_full((*x.shape[:axis], gap, *x.shape[axis + 1 :]), fill),
+        narrow(x, axis, 0 if steps > 0 else gap, size - gap),
+    ]
+    return cat(parts if steps > 0 else parts[::-1], axis)
+
+
+def _cumprod_grad(grad: Tensor, axis: int, x: Tensor, out: Tensor) -> Tensor:
+    # Solves later[i] = grad[i] + x[i + 1] later[i + 1], doubling the distance that is covered each time.
+    later, factor, distance = grad, _shifted(x, axis, -1, 0), 1
+    while distance < x.shape[axis]:
+        later = later + factor * _shifted(later, axis, -distance, 0)
+        factor, distance = factor * _shifted(factor, axis, -distance, 0), 2 * distance
+    return later * _shifted(out, axis, 1, 1)
+
+
+@method()
+@numpy_names
+def prod(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: dtypes.DTypeLike | None = None
+) -> Tensor:
+    x = accumulator(input, dtype)
+    if dim is None or not x.ndim:
+        return prod(x.reshape(-1), dim or 0, dtype=x.dtype)
+    axis = axis_of(dim, x.ndim)
+    result = backend.quietly(np.multiply.reduce, x._array, axis, x._array.dtype, out=..., keepdims=keepdim)
+    return record("prod", result, (x, _prod_grad, axis, x))
+
+
+def _prod_grad(grad: Tensor, axis: int, x: Tensor) -> Tensor:
+    before, after = (
+        _shifted(cumprod(x, axis), axis, 1, 1),
+        flip(_shifted(cumprod(flip(x, axis), axis), axis, 1, 1), axis),
+    )
+    return before * after * (grad if grad.ndim == x.ndim else grad.unsqueeze(axis))

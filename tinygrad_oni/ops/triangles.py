@@ -1,0 +1,80 @@
+"""Diagonals and triangles of matrices."""
+
+import numpy as np
+
+from .. import backend
+from ..autograd.aliasing import record_view
+from ..autograd.record import record
+from ..backend.types import Array, Shape
+from ..tensor import Tensor, wrap
+from .arguments import axis_of
+from .casting import clone
+from .in_place import in_place
+from .registry import method
+from .selection import masked_fill
+
+__all__ = ["diag", "diag_embed", "diagonal", "trace", "tril", "triu"]
+
+
+def _diagonal_of(array: Array, place: tuple[int, int, int]) -> Array:
+    view = array.diagonal(*place)
+    view.flags.writeable = True
+    return view
+
+
+@method()
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A view, with the diagonal as its last dimension. A positive offset is above the main one."""
+    array, place = input._shared_array(), (offset, axis_of(dim1, input.ndim), axis_of(dim2, input.ndim))
+    if place[1] == place[2]:
+        raise RuntimeError(f"a diagonal needs two different dimensions, but got {dim1} and {dim2}")
+    return record_view("diagonal", input, _diagonal_of(array, place), _on_diagonal, array.shape, place)
+
+
+def _on_diagonal(values: Tensor, shape: Shape, place: tuple[int, int, int]) -> Tensor:
+    result = backend.full(shape, 0, values._array.dtype)
+    _diagonal_of(result, place)[...] = values._array
+    return record("diag_embed", result, (values, diagonal, *place))
+
+
+@method()
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Matrices with the last dimension on a diagonal, and zeros elsewhere."""
+    side = input.shape[-1] + abs(offset)
+    matrices = _on_diagonal(input, (*input.shape[:-1], side, side), (offset, -2, -1))
+    return matrices if (dim1, dim2) == (-2, -1) else matrices.movedim((-2, -1), (dim1, dim2))
+
+
+@method()
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """A matrix from a vector, or a copy of a matrix's diagonal."""
+    if input.ndim not in (1, 2):
+        raise RuntimeError(f"diag needs a vector or a matrix, but got shape {input.shape}")
+    return diag_embed(input, diagonal) if input.ndim == 1 else clone(input.diagonal(diagonal))
+
+
+@method()
+def trace(input: Tensor) -> Tensor:
+    if input.ndim != 2:
+        raise RuntimeError(f"trace needs a matrix, but got shape {input.shape}")
+    return diagonal(input).sum()
+
+
+def _up_to(input: Tensor, diagonal: int) -> Array:
+    if input.ndim < 2:
+        raise RuntimeError(f"a triangle needs at least 2 dimensions, but got shape {input.shape}")
+    return np.tri(input.shape[-2], input.shape[-1], diagonal, bool)
+
+
+@in_place()
+@method()
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Zeros above that diagonal."""
+    return masked_fill(input, wrap(~_up_to(input, diagonal)), 0)
+
+
+@in_place()
+@method()
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Zeros below that diagonal."""
+    return masked_fill(input, wrap(_up_to(input, diagonal - 1)), 0)
