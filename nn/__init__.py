@@ -2,7 +2,7 @@
 
 # ruff: noqa: F403
 
-from . import functional as functional, init as init
+from . import functional as functional, init as init, utils as utils
 from .containers import (
     ModuleDict as ModuleDict,
     ModuleList as ModuleList,
@@ -37,4 +37,17 @@ from .oni import (
     to_plain as to_plain,
 )
 from .parameter import Parameter as Parameter
+from .recurrent import (
+    GRU as GRU,
+    LSTM as LSTM,
+    RNN as RNN,
+    GRUCell as GRUCell,
+    LSTMCell as LSTMCell,
+    RNNCell as RNNCell,
+)
 from .stateless import *
+from .transformer import (
+    MultiheadAttention as MultiheadAttention,
+    TransformerEncoder as TransformerEncoder,
+    TransformerEncoderLayer as TransformerEncoderLayer,
+)

@@ -44,3 +44,10 @@ def guarded_results():
             if name.startswith("tinygrad_oni.backend") and vars(module).get("empty") is original:
                 patch.setattr(module, "empty", guarded_empty)
         yield
+
+
+@pytest.fixture
+def restore_threads():
+    count = oni.get_num_threads()
+    yield
+    oni.set_num_threads(count)

@@ -3,7 +3,9 @@
 import gzip
 import struct
 
-from tinygrad_oni.experiments.data import fashion_mnist
+import numpy as np
+
+from tinygrad_oni.experiments.data import cifar10, fashion_mnist
 from tinygrad_oni.experiments.data.dataset import Dataset
 
 
@@ -18,3 +20,16 @@ def write_idx_folder(folder, suffix=""):
                 gzip.compress(content) if suffix else content
             )
     return data
+
+
+def write_cifar_folder(folder, pickler=None):
+    """Six batches of four random images, in the binary layout or as `pickler` writes them."""
+    rng = np.random.default_rng(0)
+    pixels, labels = rng.integers(256, size=(6, 4, 3072), dtype=np.uint8), rng.integers(10, size=(6, 4), dtype=np.uint8)
+    folder.mkdir(exist_ok=True)
+    for name, rows, classes in zip(cifar10.BATCHES, pixels, labels):
+        if pickler:
+            (folder / name).write_bytes(pickler({b"data": rows, b"labels": classes.tolist()}))
+        else:
+            (folder / f"{name}.bin").write_bytes(np.column_stack([classes, rows]).tobytes())
+    return pixels.reshape(-1, 3, 32, 32), labels.ravel()

@@ -75,6 +75,18 @@ def written(name, inputs):
     return Op(f"Tensor.{name}", inputs, call)
 
 
+def well_conditioned(lib, x):
+    """With a rising diagonal that keeps the singular values apart."""
+    return x + lib.eye(*x.shape[-2:], dtype=x.dtype) * (5 * lib.arange(1, x.shape[-1] + 1))
+
+
+def decomposing(name, unique_part=lambda result: result, shape=(3, 3), symmetric=False):
+    def call(lib, x):
+        return unique_part(getattr(lib.linalg, name)(well_conditioned(lib, (x + x.mT) / 2 if symmetric else x)))
+
+    return Op(f"linalg.{name} {shape}", one((2, *shape), domain="unit"), call)
+
+
 def assigned(x, index, value):
     y = x * 1
     y[index] = value
@@ -83,12 +95,12 @@ def assigned(x, index, value):
 
 UNARY = {
     "any": "abs atan ceil cos cosh exp expm1 floor neg relu round sigmoid sign sin sinh square tanh trunc "
-    "clone nan_to_num",
+    "clone nan_to_num erf",
     "positive": "log log10 log1p log2 rsqrt sqrt",
     "nonzero": "reciprocal",
     "unit": "acos asin tan",
 }
-MATRIX, CUBE = (3, 4), (2, 3, 4)
+MATRIX, CUBE, IMAGES = (3, 4), (2, 3, 4), (2, 2, 4, 5)
 SCORES = given((4, 3), indices((4,), 3))
 
 OPS = [
@@ -178,7 +190,73 @@ OPS = [
         for name in ["add_", "sub_", "mul_", "div_", "copy_"]
     ],
     *[written(name, one(MATRIX)) for name in ["relu_", "tanh_", "sin_", "zero_"]],
-    # Classification
+    # Rearranging
+    Op("flip", given(CUBE, [0, -1])),
+    Op("roll", given(CUBE, [1, -5], [0, 2])),
+    Op("tile", given(MATRIX, [2, 1, 2])),
+    Op("repeat_interleave", given(MATRIX, indices((3,), 3), 0)),
+    Op("meshgrid", given((2,), (3,)), lambda lib, a, b: lib.meshgrid(a, b, indexing="xy")),
+    *[Op(name, given(MATRIX, st.integers(-3, 3))) for name in ["diag", "diagonal", "diag_embed", "tril", "triu"]],
+    # Scans, norms and linear algebra
+    *[Op(name, along_dim(min_dims=0)) for name in ["cumsum", "cumprod", "prod"]],
+    Op("norm", given(CUBE, st.sampled_from([1, 2, 3, float("inf")]), st.sampled_from([0, [1, 2]]))),
+    Op("einsum", given(CUBE, (4, 4), (3,)), lambda lib, *x: lib.einsum("...ij,jj,i->...j", *x)),
+    Op("tensordot", given(CUBE, (4, 3), [[1, 2], [1, 0]])),
+    *[decomposing(name) for name in ["inv", "det", "qr", "svdvals"]],
+    decomposing("slogdet", lambda result: result[1]),
+    decomposing("qr", shape=(3, 5)),
+    decomposing("svd", lambda result: (result.U[..., :3].square(), result.S, result.Vh.square()), shape=(4, 3)),
+    decomposing("eigh", lambda result: (result[0], result[1].square()), symmetric=True),
+    decomposing("cholesky", symmetric=True),
+    Op(
+        "solve",
+        given(tensors((2, 3, 3), domain="unit"), (3, 2)),
+        lambda lib, a, b: lib.linalg.solve(well_conditioned(lib, a), b),
+    ),
+    Op(
+        "matrix_power",
+        given(tensors((3, 3), domain="unit"), st.integers(-2, 5)),
+        lambda lib, a, n: lib.linalg.matrix_power(well_conditioned(lib, a), n),
+    ),
+    # Layers
+    *[F(name, one()) for name in ["relu6", "leaky_relu", "elu", "gelu", "silu", "softplus", "logsigmoid", "hardtanh"]],
+    *[F(name, one((9, 11))) for name in ["leaky_relu", "gelu", "silu", "softplus", "sigmoid", "tanh", "relu"]],
+    F("gelu", one((9, 11)), approximate="tanh"),
+    F("softplus", one(), beta=3, threshold=6),
+    F("prelu", given(CUBE, (3,))),
+    F("embedding", given(indices((2, 3), 3), MATRIX)),
+    F("normalize", one(MATRIX, domain="nonzero")),
+    F("cosine_similarity", given(tensors(MATRIX, domain="nonzero"), tensors((4,), domain="nonzero"))),
+    F("scaled_dot_product_attention", given(CUBE, (2, 5, 4), (2, 5, 2), mask((3, 5)))),
+    F("scaled_dot_product_attention", given(CUBE, CUBE, CUBE), is_causal=True, scale=0.3),
+    F("dropout", one(CUBE, layouts=["contiguous"]), p=0.3),
+    F("dropout2d", one(IMAGES), p=0.4),
+    F("conv1d", given(CUBE, (2, 3, 2), (2,)), padding=1, dilation=2),
+    F("conv_transpose1d", given(CUBE, (3, 2, 3), (2,)), stride=2, output_padding=1),
+    F("max_pool1d", one(CUBE), kernel_size=2, stride=1, return_indices=True),
+    F("max_pool2d", one(IMAGES), kernel_size=3, stride=2, padding=1, ceil_mode=True),
+    F("avg_pool2d", one(IMAGES), kernel_size=3, stride=2, padding=1, ceil_mode=True, count_include_pad=False),
+    *[F("adaptive_avg_pool2d", one(IMAGES), output_size=size) for size in [1, (2, 5), (3, 2)]],
+    *[F("pad", one(IMAGES), pad=(2, 1, -1, 3), mode=mode) for mode in ["constant", "reflect", "replicate", "circular"]],
+    F("unfold", one(IMAGES), kernel_size=2, padding=1, stride=(1, 2)),
+    F("pixel_shuffle", one((8, 2, 1)), upscale_factor=2),
+    F("interpolate", one(IMAGES), scale_factor=1.7),
+    *[F("interpolate", one(IMAGES), size=(7, 3), mode="bilinear", align_corners=flag) for flag in (False, True)],
+    F("batch_norm", given(IMAGES, None, None, (2,), (2,)), training=True, eps=0.1),
+    Op(
+        "batch_norm, evaluating",
+        given(MATRIX, (4,), (4,)),
+        lambda lib, x, w, b: lib.nn.functional.batch_norm(x, x.new_ones(4), x.new_full((4,), 2), w, b),
+    ),
+    F("instance_norm", given(CUBE, None, None, (3,), (3,)), eps=0.1),
+    F("group_norm", given((2, 4, 3), 2, (4,), (4,)), eps=0.1),
+    F("layer_norm", given(CUBE, [3, 4], MATRIX, MATRIX), eps=0.1),
+    F("rms_norm", given(CUBE, [4], (4,)), eps=0.1),
+    # Losses
+    *[F(name, given(MATRIX, MATRIX)) for name in ["mse_loss", "l1_loss", "huber_loss", "smooth_l1_loss"]],
+    F("kl_div", given(MATRIX, tensors(MATRIX, domain="probability")), reduction="batchmean"),
+    F("binary_cross_entropy", given(*[tensors(MATRIX, domain="probability")] * 2)),
+    F("binary_cross_entropy_with_logits", given(MATRIX, tensors(MATRIX, domain="probability"))),
     *[
         F(name, SCORES, reduction=reduction)
         for name in ["cross_entropy", "nll_loss"]

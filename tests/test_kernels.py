@@ -11,20 +11,13 @@ from tinygrad_oni import backend
 from tinygrad_oni.testing import broadcastable_shapes, laid_out, shapes
 from tinygrad_oni.testing.strategies import LAYOUTS
 
-pytestmark = pytest.mark.usefixtures("guarded_results")
+pytestmark = pytest.mark.usefixtures("guarded_results", "restore_threads")
 
 dtypes = st.sampled_from([np.float32, np.float64])
 layouts = st.lists(st.sampled_from(LAYOUTS), min_size=3, max_size=3)
 sides = st.integers(1, 70) | st.sampled_from([96, 129, 256, 401, 530])
 threads = st.integers(1, 3)
 PLAIN = ["contiguous"] * 3
-
-
-@pytest.fixture(autouse=True)
-def restore_threads():
-    count = oni.get_num_threads()
-    yield
-    oni.set_num_threads(count)
 
 
 def arrays(sizes, dtype, forms):
@@ -65,6 +58,7 @@ FORMULA = backend.Formula(lambda xp, a, b, c: xp.where(a > b, xp.exp(a) * c, xp.
 
 @given(broadcastable_shapes(2, 3, 60), dtypes, layouts, threads)
 @example(((70, 50, 9), (50, 1)), np.float32, ["transposed", "strided", "contiguous"], 2)
+@example(((901, 24), (24,)), np.float32, PLAIN, 2)
 @example(((100_003,), (100_003,)), np.float64, ["reversed", "contiguous", "contiguous"], 3)
 def test_elementwise(sizes, dtype, forms, count):
     oni.set_num_threads(count)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from .._lazy import lazy_attributes
 
 if TYPE_CHECKING:
+    from . import functional as functional
     from .api import backward as backward, grad as grad
     from .function import Function as Function
 
@@ -18,5 +19,5 @@ __getattr__, __dir__ = lazy_attributes(
         "gradcheck": "..testing",
         "gradgradcheck": "..testing",
     },
-    ["function"],
+    ["function", "functional"],
 )

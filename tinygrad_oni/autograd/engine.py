@@ -23,8 +23,9 @@ class BackwardPass:
     Everything that uses a node was recorded after it, so its gradient is complete when its turn comes.
     """
 
-    def __init__(self, keep_graph: bool, create_graph: bool) -> None:
-        self.keep_graph, self.create_graph = keep_graph, create_graph
+    def __init__(self, keep_graph: bool, create_graph: bool, since: int = -1) -> None:
+        """Nodes older than `since` are visited and no more, as a pass around this one will come to them."""
+        self.keep_graph, self.create_graph, self.since = keep_graph, create_graph, since
         self.queue: list[tuple[int, Node]] = []
         self.totals: dict[Node, Any] = {}
         self.borrowed: set[Node] = set()  # nodes whose total so far is also in use elsewhere
@@ -40,6 +41,9 @@ class BackwardPass:
             while queue:
                 node = heappop(queue)[1]
                 grad = totals.pop(node)
+                if node.time < self.since:
+                    visit(node, grad, False)
+                    continue
                 if node.hooks:
                     grad = self._run_hooks(node, grad)
                 if node.owner is not None or wanted is not None:

@@ -81,12 +81,12 @@ class Leaf(Node):
         self.lock = threading.Lock()  # threads may share parameters
 
 
-def ancestry(*roots: Node) -> list[Node]:
-    """The roots and every node that they depend on, earliest first."""
+def ancestry(*roots: Node, since: int = -1) -> list[Node]:
+    """The roots and every node that they depend on, earliest first. Nodes older than `since` end the search."""
     found, stack = set(roots), list(roots)
     while stack:
         for target, *_ in stack.pop().edges:
             if target not in found:
                 found.add(target)
-                stack.append(target)
+                stack += [target] if target.time > since else []
     return sorted(found, key=lambda node: node.time)

@@ -19,9 +19,10 @@ __all__ = ["flip", "meshgrid", "repeat_interleave", "roll", "tile"]
 
 
 @method()
-def flip(input: Tensor, *dims: Any) -> Tensor:
+def flip(input: Tensor, dims: int | Sequence[int], *more: int) -> Tensor:
     """Reverse the order along these dimensions."""
-    axes = axes_of(integers(dims), input.ndim) if integers(dims) else ()
+    listed = integers((dims, *more))
+    axes = axes_of(listed, input.ndim) if listed else ()
     return record("flip", backend.copy(np.asarray(np.flip(input._array, axes))), (input, flip, axes))
 
 
@@ -54,9 +55,9 @@ def repeat(self: Tensor, *repeats: Any) -> Tensor:
 
 
 @method()
-def tile(input: Tensor, *dims: Any) -> Tensor:
+def tile(input: Tensor, dims: int | Sequence[int], *more: int) -> Tensor:
     """`repeat`, with missing leading counts taken as 1."""
-    counts = integers(dims)
+    counts = integers((dims, *more))
     return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
 
 

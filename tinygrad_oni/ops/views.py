@@ -42,9 +42,9 @@ def _reshaped(input: Tensor, shape: Shape, may_copy: bool) -> Tensor:
 
 
 @method()
-def reshape(input: Tensor, *shape: Any) -> Tensor:
+def reshape(input: Tensor, shape: int | Sequence[int], *more: int) -> Tensor:
     """The same elements in another shape: a view if the strides allow it, else a copy."""
-    return _reshaped(input, integers(shape), may_copy=True)
+    return _reshaped(input, integers((shape, *more)), may_copy=True)
 
 
 @method()
@@ -104,10 +104,10 @@ def _add_in_place_view(op: Any) -> None:
 
 
 @method()
-def permute(input: Tensor, *dims: Any) -> Tensor:
-    order = [axis_of(dim, input.ndim) for dim in integers(dims)]
+def permute(input: Tensor, dims: int | Sequence[int], *more: int) -> Tensor:
+    order = [axis_of(dim, input.ndim) for dim in integers((dims, *more))]
     if sorted(order) != list(range(input.ndim)):
-        raise RuntimeError(f"{integers(dims)} is not an order of the dimensions of shape {input.shape}")
+        raise RuntimeError(f"{integers((dims, *more))} is not an order of the dimensions of shape {input.shape}")
     return record_view("permute", input, input._shared_array().transpose(order), permute, backend.inverse_order(order))
 
 

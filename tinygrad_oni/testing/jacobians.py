@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.api import as_tuple, grad
+from ..autograd.api import as_tuple
+from ..autograd.functional import pull_back
 from ..autograd.mode import enable_grad, no_grad
 from ..backend import quietly
 from ..backend.types import Array
@@ -30,14 +31,6 @@ def float_outputs(result: Any) -> list[Tensor]:
 
 def flat_values(result: Any) -> Array:
     return np.concatenate([output._array.ravel() for output in float_outputs(result)] + [np.zeros(0)])
-
-
-def pull_back(
-    outputs: Sequence[Tensor], inputs: Sequence[Tensor], upstream: Sequence[Tensor], **options: bool
-) -> tuple[Tensor, ...]:
-    """The inputs' gradients, with zeros for those that the outputs do not depend on."""
-    live = [(output, weight) for output, weight in zip(outputs, upstream) if output.requires_grad]
-    return grad([pair[0] for pair in live], inputs, [pair[1] for pair in live], materialize_grads=True, **options)
 
 
 def split_like(flat: Array, models: Sequence[Tensor], requires_grad: bool = False) -> list[Tensor]:

@@ -10,13 +10,14 @@ import numpy as np
 from hypothesis import strategies as st
 
 from ..autograd.function import Function
+from ..autograd.functional import pull_back
 from ..autograd.mode import enable_grad, no_grad
 from ..backend.types import Array
 from ..generator import default_generator
 from ..nn import Module
 from ..tensor import Size, Tensor
 from .guessing import guess_inputs, input_count
-from .jacobians import GradcheckError, differentiable, flat_values, float_outputs, locate, pull_back, split_like
+from .jacobians import GradcheckError, differentiable, flat_values, float_outputs, locate, split_like
 from .slopes import Mismatch, Slopes
 from .strategies import tensors
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..autograd.functional import pull_back
 from ..backend.types import Array
 from ..tensor import Tensor
-from .jacobians import displaced, flat_values, float_outputs, one_hot, pull_back, split_like
+from .jacobians import displaced, flat_values, float_outputs, one_hot, split_like
 
 STEPS = 1e-5, 1e-3  # a mismatch must show at both: rounding spoils the first, curvature the second
 NEARBY = 1e-2

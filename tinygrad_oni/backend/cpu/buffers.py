@@ -78,6 +78,15 @@ class _Shelf:
         return pages
 
 
+def _larger_block(wanted: _Shelf) -> tuple[_Shelf, mmap.mmap] | None:
+    """An idle block that is not much too large. Only for large arrays is the search worth its time."""
+    for size, shelf in sorted(_shelves.items()) if wanted.size >= _HUGE_PAGE else ():
+        if wanted.size < size <= 4 * wanted.size:
+            with contextlib.suppress(IndexError):
+                return shelf, shelf.idle.pop().pages
+    return None
+
+
 def _idle_bytes() -> int:
     return sum([shelf.size * len(shelf.idle) for shelf in list(_shelves.values())])
 
@@ -104,7 +113,7 @@ def empty(shape: Shape, dtype: DType) -> Array:
     try:
         pages = shelf.idle.pop().pages
     except IndexError:
-        pages = shelf.new_block()
+        shelf, pages = _larger_block(shelf) or (shelf, shelf.new_block())
     array: Array = np.ndarray(shape, dtype, pages)
     lease = shelf.leases[id(pages)] = _Lease(array, shelf.take_back)
     lease.pages = pages

@@ -36,7 +36,8 @@ def with_two_axes(array: Array) -> Array:
 
 def channels_last(array: Array) -> Array:
     """(batch, channels, ...) as dense (batch, height, width, channels). Our own results need no copy."""
-    return row_major(with_two_axes(array).transpose(0, 2, 3, 1))
+    images = row_major(with_two_axes(array).transpose(0, 2, 3, 1))
+    return images.ravel().reshape(images.shape)  # gives axes of length 1 their regular strides too
 
 
 def new_images(batch: int, channels: int, size: Shape, dtype: DType) -> tuple[Array, Array]:

@@ -61,9 +61,9 @@ def _gather(
 ) -> None:
     """Elements `start` to `start + span` of the patches of `count` output pixels."""
     down, across = windows(shape)
-    height, width, line, hop = x.shape[1], x.shape[2], out.shape[2], across.stride * step(x, 2)
+    height, width, line, hop = x.shape[1], x.shape[2], out.shape[2], across.stride * x.shape[3]
     # Neighbouring taps may be neighbours in memory, and then one copy takes a row of them.
-    joined = across.taps if across.dilation == 1 and step(x, 2) == channels else 1
+    joined = across.taps if across.dilation == 1 and x.shape[3] == channels else 1
     run = joined * channels
     for piece in range(start // run, ceil_div(start + span, run)):
         tap_i, tap_j = divmod(piece * joined, across.taps)
