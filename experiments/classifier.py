@@ -16,11 +16,13 @@ from .augmentation import crop_and_flip
 from .data.dataset import Dataset, Split
 from .recipes import Recipe
 from .run_folder import Checkpoint
-from .training import Metrics
+from .training import Metrics, Stateful
 
 
-class Classifier:
+class Classifier(Stateful):
     """A `training.Task`."""
+
+    parts = "model", "optimizer", "schedule"
 
     def __init__(self, recipe: Recipe, data: Dataset, seed: int) -> None:
         oni.manual_seed(seed)
@@ -57,16 +59,6 @@ class Classifier:
             batches = (test[start : start + size] for start in range(0, len(test), size))
             correct = sum(_correct(self.model(self.data.standardised(batch.inputs)), batch) for batch in batches)
         return {"test_accuracy": correct / len(test)}
-
-    def _parts(self) -> dict[str, Any]:
-        return {"model": self.model, "optimizer": self.optimizer, "schedule": self.schedule}
-
-    def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._parts().items()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, part in self._parts().items():
-            part.load_state_dict(state[name])
 
     def hidden_spectra(self) -> dict[str, Array]:
         """The singular values of each layer between the first and the last, by its number."""

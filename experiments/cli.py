@@ -13,6 +13,18 @@ from tinygrad_oni import __version__
 from .errors import RunError
 from .recipes import METHODS, MLP, OPTIMIZERS, VGG, Recipe
 
+EXPERIMENTS = {
+    "fc": "a 5-layer network on CIFAR-10",
+    "optimizers": "that network under each update rule",
+    "init-scale": "the range of initial weight scales that works, at 3 and 5 layers",
+    "mlp": "ONI against He and orthogonal initialisation on Fashion-MNIST",
+    "spectrum": "that network's singular values after 200 steps",
+    "scaling": "20 ONI layers at scale sqrt(2) and at 1",
+    "iterations": "the effect of the number of Newton steps",
+    "vgg": "a VGG-style network on CIFAR-10, with ONI and without",
+    "gan": "a DCGAN with ONI or spectral norm in the discriminator",
+}
+
 
 def _ranged(kind: Callable[[str], Any], low: float, high: float, wanted: str) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
@@ -56,6 +68,23 @@ def _add_recipe(recipes: Any, kind: type[Recipe], summary: str) -> argparse.Argu
     return parser
 
 
+def _add_vgg_size(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--g", type=_whole(1, 100), default=VGG.g, help="convolutions per stage (default: %(default)s)")
+    parser.add_argument("--k", type=_whole(1, 64), default=VGG.k, help="32k channels at first (default: %(default)s)")
+
+
+def _add_experiments(experiments: Any) -> None:
+    for name, summary in EXPERIMENTS.items():
+        parser = experiments.add_parser(name, help=summary, description=summary)
+        _add_run_options(parser)
+        parser.add_argument("--seeds", type=_whole(1, 1000), default=1, metavar="N", help="repeat with this many seeds")
+        parser.set_defaults(run=_reproduce, name=name)
+    _add_vgg_size(experiments.choices["vgg"])
+    experiments.choices["gan"].add_argument(
+        "--width", type=_whole(1, 512), default=64, help="default: %(default)s; 16 suits a CPU"
+    )
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="oni", description="Train networks whose weights stay orthogonal.")
     parser.add_argument("--version", action="version", version=__version__)
@@ -72,13 +101,21 @@ def _parser() -> argparse.ArgumentParser:
     )
     mlp.add_argument("--width", type=_whole(1, 2**14), default=MLP.width, metavar="N", help="default: %(default)s")
     vgg = _add_recipe(recipes, VGG, "a VGG-style network, on CIFAR-10 by default")
-    vgg.add_argument("--g", type=_whole(1, 100), default=VGG.g, help="convolutions per stage (default: %(default)s)")
-    vgg.add_argument(
-        "--k", type=_whole(1, 64), default=VGG.k, help="the first stage has 32k channels (default: %(default)s)"
-    )
+    _add_vgg_size(vgg)
     vgg.add_argument(
         "--no-augment", dest="augment", action="store_false", default=True, help="no random crops and flips"
     )
+
+    _add_experiments(
+        commands.add_parser("reproduce", help="run a published experiment").add_subparsers(
+            required=True, metavar="NAME"
+        )
+    )
+
+    export = commands.add_parser("export", help="write a trained model as plain layers, which PyTorch can load")
+    export.add_argument("folder", type=Path, metavar="RUN", help="the folder that `oni train` wrote")
+    export.add_argument("--out", type=Path, metavar="FILE", help="default: RUN/plain.safetensors")
+    export.set_defaults(run=_export)
     return parser
 
 
@@ -94,14 +131,27 @@ def _demo(options: argparse.Namespace) -> None:
 
 def _train(options: argparse.Namespace) -> None:
     from .classifier import Classifier
-    from .data import cifar10, fashion_mnist
+    from .data import any_kind, cifar10, fashion_mnist
     from .run_folder import claim_folder
     from .train import train
 
     recipe = options.kind(**{field.name: getattr(options, field.name) for field in dataclasses.fields(options.kind)})
-    task = Classifier(recipe, (cifar10 if options.kind is VGG else fashion_mnist).load(options.data), options.seed)
+    data = any_kind.load(options.data) if options.data else (cifar10 if options.kind is VGG else fashion_mnist).load()
+    task = Classifier(recipe, data, options.seed)
     options.out = claim_folder(options.out, recipe.name, options.resume)
     train(task, options.epochs or recipe.epochs, options.out)
+
+
+def _reproduce(options: argparse.Namespace) -> None:
+    from .reproduce.runner import reproduce
+
+    reproduce(options)
+
+
+def _export(options: argparse.Namespace) -> None:
+    from .trained import export
+
+    export(options.folder, options.out or options.folder / "plain.safetensors")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

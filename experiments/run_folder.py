@@ -1,5 +1,6 @@
 """The folder that holds one run's checkpoint, metrics and pictures."""
 
+import io
 import itertools
 import json
 from pathlib import Path
@@ -11,7 +12,7 @@ from tinygrad_oni.utils.serialization import load, save
 from .errors import RunError
 
 CHECKPOINT, METRICS, MODEL = "checkpoint.safetensors", "metrics.json", "model.safetensors"
-_CLAIM = "run.json"
+_CLAIM = ".oni-{}"
 
 
 def claim_folder(out: Path | None, name: str, resume: bool = False) -> Path:
@@ -20,21 +21,28 @@ def claim_folder(out: Path | None, name: str, resume: bool = False) -> Path:
         raise RunError("--resume needs --out, to say which run to continue")
     numbered = (Path("runs", name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
     for folder in numbered if out is None else [out]:
-        if resume and (folder / _CLAIM).exists():
+        if resume and (folder / _CLAIM.format(name)).exists():
             return folder
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            if not any((folder / file).exists() for file in (CHECKPOINT, METRICS, MODEL)):
-                with (folder / _CLAIM).open("x") as claim:  # exclusive, so that two runs cannot both win
-                    claim.write(json.dumps({"command": name}) + "\n")
+            if not any(any(folder.glob(file)) for file in (CHECKPOINT, METRICS, MODEL, _CLAIM.format("*"))):
+                (folder / _CLAIM.format(name)).touch(exist_ok=False)  # exclusive, so that two runs cannot both win
                 return folder
         except FileExistsError:
             pass
-    raise RunError(f"{out} already holds a run: continue it with --resume, or choose another --out")
+    advice = "" if resume or name == "demo" else "continue it with --resume, or "
+    raise RunError(f"{out} already holds a run: {advice}choose another --out")
 
 
 def write_json(path: Path, value: Any) -> None:
     write_atomically(path, (json.dumps(value, indent=2) + "\n").encode())
+
+
+def write_figure(path: Path, figure: Any) -> bytes:
+    png = io.BytesIO()
+    figure.savefig(png, format="png")
+    write_atomically(path, png.getvalue())
+    return png.getvalue()
 
 
 class Checkpoint:

@@ -37,8 +37,23 @@ class Task(Protocol):
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
+class Stateful:
+    """Saves and restores the attributes named in `parts`, each of which has a state dict."""
+
+    parts: tuple[str, ...]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name).state_dict() for name in self.parts}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name in self.parts:
+            getattr(self, name).load_state_dict(state[name])
+
+
 class Diverged(RunError):
-    pass
+    def __init__(self, finding: str, epochs: list[Metrics]) -> None:
+        super().__init__(f"{finding}. Try a lower --lr")
+        self.finding, self.epochs = finding, epochs
 
 
 @dataclass
@@ -90,6 +105,8 @@ def fit(
         task.load_state_dict(saved["task"])
         oni.set_rng_state(saved["random"])
         progress = Progress(**saved["progress"])
+        if len(progress.epochs) + bool(progress.done) > epochs:
+            raise RunError(f"{checkpoint.path} is already past epoch {epochs}: ask for more --epochs")
 
     def save() -> None:
         if checkpoint:
@@ -129,15 +146,18 @@ def _train_epoch(task: Task, progress: Progress, title: str | None, interrupted:
                 if not math.isfinite(value):
                     where = f"epoch {len(progress.epochs) + 1}, step {progress.done // task.batch_size + 1}"
                     what = f"{name.replace('_', ' ')} became {'NaN' if math.isnan(value) else 'infinite'}"
-                    raise Diverged(f"training diverged: {what} in {where}. Try a lower --lr")
+                    raise Diverged(f"training diverged: {what} in {where}", progress.epochs)
                 progress.sums[name] = progress.sums.get(name, 0.0) + value * len(rows)
             progress.done += len(rows)
             bar.update(len(rows))
     return progress.done == total
 
 
+def formatted(name: str, value: float) -> str:
+    return f"{value:.1%}" if "accuracy" in name else f"{value:.4g}"
+
+
 def describe(metrics: Metrics) -> str:
-    shown = {name.replace("_", " "): value for name, value in metrics.items() if name != "epoch"}
     return ", ".join(
-        f"{name} {value:.1%}" if "accuracy" in name else f"{name} {value:.4g}" for name, value in shown.items()
+        f"{name.replace('_', ' ')} {formatted(name, value)}" for name, value in metrics.items() if name != "epoch"
     )

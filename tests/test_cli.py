@@ -49,7 +49,7 @@ def test_the_seed_decides_and_runs_get_folders_of_their_own(train, tmp_path):
     [
         ("--method he --lr 1e6", "training diverged: train loss became"),
         ("--data nowhere", "nowhere: No such file or directory"),
-        ("--data .", "lacks t10k-images"),
+        ("--data taken", "is not an .npz file"),
         ("--out taken", "already holds a run"),
         ("--out taken --resume --depth 4", "depth was 3, not 4"),
         ("--out taken/metrics.json", "metrics.json: File exists"),
@@ -76,4 +76,6 @@ def test_demo(tmp_path):
     assert main(["demo", "--out", str(tmp_path)]) == 0
     runs = json.loads((tmp_path / "metrics.json").read_text())["runs"]
     assert min(runs, key=lambda name: runs[name]["epochs"][-1]["train_loss"]) == "ONI"
-    assert {"curves.png", "singular_values.png"} <= {path.name for path in tmp_path.iterdir()}
+    assert {"curves.png", "singular_values.png", "graph.svg", "graph.html"} <= {
+        path.name for path in tmp_path.iterdir()
+    }

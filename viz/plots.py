@@ -1,5 +1,6 @@
 """Plots of training. Each returns a Matplotlib Figure, which has `savefig` and needs no display."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tinygrad_oni import nn, no_grad
+from tinygrad_oni import Tensor, linalg, nn, no_grad
 from tinygrad_oni.backend.types import Array
 from tinygrad_oni.nn.linear import Affine
 from tinygrad_oni.nn.oni import ONILayer
@@ -85,4 +86,62 @@ def plot_singular_values(models: nn.Module | Mapping[str, Any], title: str | Non
     axes[0].set(ylabel="singular value", ylim=(0, None))
     if 0 < len(spectra) <= 12:
         figure.legend(*axes[-1].get_legend_handles_labels(), title="layer", loc="outside right center", frameon=False)
+    return figure
+
+
+def plot_image_grids(batches: Mapping[str, Array]) -> Figure:
+    """For each name, a square of images from a batch of bytes (N, C, H, W)."""
+    figure, axes = new_figure(len(batches), None)
+    for panel, (label, images) in zip(axes, batches.items()):
+        side = math.isqrt(len(images))
+        framed = np.pad(images[: side**2], [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=255)
+        _, channels, height, width = framed.shape
+        grid = framed.reshape(side, side, channels, height, width).transpose(0, 3, 1, 4, 2)
+        panel.imshow(grid.reshape(side * height, side * width, channels), cmap="gray")
+        panel.set_title(literal(label))
+        panel.set_axis_off()
+    return figure
+
+
+def plot_gradient_norms(models: nn.Module | Mapping[str, nn.Module], title: str | None = None) -> Figure:
+    """The norm of each layer's `.grad`, over all of its parameters, after a backward pass."""
+    figure, (panel,) = new_figure(1, title)
+    for label, model in ({"": models} if isinstance(models, nn.Module) else models).items():
+        grads = {
+            path: [p.grad for p in layer.parameters(False) if p.grad is not None]
+            for path, layer in model.named_modules()
+        }
+        norms = {
+            path: math.hypot(*[float(grad.double().norm()) for grad in found]) for path, found in grads.items() if found
+        }
+        if not norms:
+            raise ValueError("no parameter has a gradient: call backward() first")
+        panel.plot(list(norms.values()), marker="o", markersize=3, label=literal(label))
+    every = math.ceil(len(norms) / 20)
+    panel.set_xticks(
+        range(0, len(norms), every), map(literal, list(norms)[::every]), rotation=90 * (max(map(len, norms)) > 3)
+    )
+    panel.set(xlabel="layer", ylabel="gradient norm", yscale="log")
+    if not isinstance(models, nn.Module):
+        panel.legend(frameon=False)
+    return figure
+
+
+@no_grad()
+def plot_orthogonality_error(
+    matrices: Tensor | Mapping[str, Tensor], iterations: Sequence[int] = range(16), **options: Any
+) -> Figure:
+    """|W W^T - I| against T, on W's shorter side, where W is `orthogonalize(matrix, T, **options)`."""
+    figure, (panel,) = new_figure(1, None)
+    for label, z in ({"": matrices} if isinstance(matrices, Tensor) else matrices).items():
+        spectra = [
+            linalg.svdvals(nn.functional.orthogonalize(z, steps, **options).flatten(1).double()) for steps in iterations
+        ]
+        panel.plot(
+            iterations, [float((s * s - 1).norm()) for s in spectra], marker="o", markersize=3, label=literal(label)
+        )
+    panel.set(xlabel="Newton steps T", ylabel="orthogonality error", yscale="log")
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if not isinstance(matrices, Tensor):
+        panel.legend(frameon=False)
     return figure

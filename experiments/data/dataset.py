@@ -11,6 +11,9 @@ from tinygrad_oni.backend.types import Array
 
 from ..errors import RunError
 
+MAX_BYTES = 2**32  # of one data set in memory
+HELD_OUT_EVERY = 5
+
 
 @dataclass(frozen=True)
 class Split:
@@ -22,6 +25,16 @@ class Split:
 
     def __getitem__(self, rows: slice | Array) -> "Split":
         return Split(self.inputs[rows], self.labels[rows])
+
+
+def hold_out(name: str, everything: Split) -> tuple[Split, Split]:
+    """Training and test examples, for data that comes undivided. Each class gives its share, the same on every run."""
+    if len(everything.inputs) != len(everything):
+        raise RunError(f"{name} has {len(everything.inputs):,} examples and {len(everything):,} labels for them")
+    shuffled = np.random.RandomState(0).permutation(len(everything))
+    by_class, held = shuffled[everything.labels[shuffled].argsort(stable=True)], np.zeros(len(everything), bool)
+    held[by_class[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]] = True
+    return everything[~held], everything[held]
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,8 @@ class Dataset:
                 )
             if split.labels.min() < 0 or split.labels.max() >= len(self.classes):
                 raise RunError(f"{self.name} has {part} labels outside 0 to {len(self.classes) - 1}")
+        if len(self.classes) < 2:
+            raise RunError(f"{self.name} has only the class {self.classes[0]!r}, so there is nothing to tell apart")
         if self.shape != self.test.inputs.shape[1:] or not self.train.inputs.size:
             raise RunError(
                 f"{self.name} has training examples of shape {self.shape} and test ones of {self.test.inputs.shape[1:]}"

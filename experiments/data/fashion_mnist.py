@@ -12,7 +12,7 @@ import numpy as np
 from tinygrad_oni.backend.types import Array
 
 from ..errors import RunError
-from .dataset import Dataset, Split
+from .dataset import MAX_BYTES, Dataset, Split
 from .download import fetch
 
 CLASSES = "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"
@@ -27,7 +27,6 @@ ADVICE = (
     "Pass --data with a folder that holds Fashion-MNIST's four IDX files. On Debian or Ubuntu, "
     "`apt install dataset-fashion-mnist` puts them in /usr/share/datasets/fashion-mnist."
 )
-MAX_BYTES = 2**32
 
 
 def read_idx(path: Path, ndim: int) -> Array:

@@ -8,6 +8,7 @@ import math
 import operator
 
 from tinygrad_oni import Tensor
+from tinygrad_oni.autograd.mode import scope
 from tinygrad_oni.ops.arguments import expect_float
 from tinygrad_oni.ops.reductions import centered, euclidean_length
 from tinygrad_oni.ops.symmetric import gram, squared, symmetric_times
@@ -51,16 +52,17 @@ def _iterate(x: Tensor, iterations: int, wide: bool) -> Factors:
     x, s, size = _gram_and_size(x)
     shrink = size.rsqrt()  # no singular value of shrink * X exceeds 1
     s = s * shrink.square()
-    if iterations < 2:
-        return None, _one_step(x * shrink, s) if iterations else x * shrink
-    at_once = MOST_STEPS_ON_S if wide else 2
-    b = _steps(s, min(at_once, iterations)) * shrink
-    for done in range(at_once, iterations, at_once):
-        x = symmetric_times(b, x)
-        if iterations - done == 1:
-            return None, _one_step(x, gram(x))
-        b = _steps(gram(x), min(at_once, iterations - done))
-    return b, x
+    with scope("Newton's iteration", repeats=iterations):
+        if iterations < 2:
+            return None, _one_step(x * shrink, s) if iterations else x * shrink
+        at_once = MOST_STEPS_ON_S if wide else 2
+        b = _steps(s, min(at_once, iterations)) * shrink
+        for done in range(at_once, iterations, at_once):
+            x = symmetric_times(b, x)
+            if iterations - done == 1:
+                return None, _one_step(x, gram(x))
+            b = _steps(gram(x), min(at_once, iterations - done))
+        return b, x
 
 
 def _one_step(x: Tensor, s: Tensor, commuting: bool = False) -> Tensor:

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 from .._lazy import lazy_attributes
 
 if TYPE_CHECKING:
-    from . import functional as functional
+    from . import functional as functional, profiler as profiler
     from .api import backward as backward, grad as grad
     from .function import Function as Function
+    from .observers import detect_anomaly as detect_anomaly, set_detect_anomaly as set_detect_anomaly
 
 # Lazy because `tensor.py` needs this package's nodes, while these names need `Tensor`.
 __getattr__, __dir__ = lazy_attributes(
@@ -16,8 +17,10 @@ __getattr__, __dir__ = lazy_attributes(
         "backward": ".api",
         "grad": ".api",
         "Function": ".function",
+        "detect_anomaly": ".observers",
+        "set_detect_anomaly": ".observers",
         "gradcheck": "..testing",
         "gradgradcheck": "..testing",
     },
-    ["function", "functional"],
+    ["function", "functional", "profiler"],
 )

@@ -17,6 +17,10 @@ Visitor = Callable[[Node, Tensor, bool], None]  # a node, its whole gradient, an
 _FREED = object()
 
 
+class FreedGraphError(RuntimeError):
+    """An earlier backward pass has let go of what this one needs."""
+
+
 class BackwardPass:
     """Carries gradients from outputs to inputs, taking nodes latest first.
 
@@ -72,7 +76,7 @@ class BackwardPass:
                 if not self.keep_graph:
                     edge[2:] = [_FREED]
             elif value is _FREED:
-                raise RuntimeError(
+                raise FreedGraphError(
                     f"trying to backward through the graph a second time, but what {node.name} saved has been "
                     "freed: pass retain_graph=True to the first backward, or run the forward pass again"
                 )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator
 from typing import Any, Self, TypeAlias, TypeVar, cast, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Scope: TypeAlias = "tuple[Scope, int | str] | None"  # the enclosing scope, and a module's id or a label
+Scope: TypeAlias = "tuple[Scope, int | scope] | None"  # the enclosing one, and a module's id or a label
 
 
 class _State(threading.local):
@@ -19,6 +19,21 @@ class _State(threading.local):
 
 
 state = _State()
+
+
+class scope:
+    """Group the ops in a `with` block under a name, in pictures. One with `repeats` is drawn as a single box."""
+
+    __slots__ = ("name", "repeats")
+
+    def __init__(self, name: str, repeats: int | None = None) -> None:
+        self.name, self.repeats = name, repeats
+
+    def __enter__(self) -> None:
+        state.scope = state.scope, self
+
+    def __exit__(self, *exception: object) -> None:
+        state.scope = state.scope and state.scope[0]
 
 
 def is_grad_enabled() -> bool:

@@ -48,6 +48,7 @@ class Node:
         "scope",
         "shape",
         "time",
+        "value",
     )
 
     def __init__(self, name: str, edges: list[Edge], result: Array) -> None:
@@ -56,6 +57,7 @@ class Node:
         self.time = tick()  # later than that of every input, so time orders the backward pass
         self.shape: Shape = result.shape
         self.dtype: DType = result.dtype
+        self.value: float | None = result.item() if result.size == 1 else None  # for pictures
         self.scope: Scope = state.scope
         self.prepare: Edge | None = None  # leads to no node: its result is the `grad` of the other edges
         self.owner: weakref.ref[Tensor] | None = None  # the tensor whose `.grad` this node fills

@@ -73,7 +73,7 @@ def from_numpy(array: Array) -> Tensor:
 
 def as_tensor(data: Any, dtype: dtypes.DTypeLike | None = None, device: DeviceLike = None) -> Tensor:
     """Like `tensor`, but copies only when it must, and keeps a tensor in the graph."""
-    if (isinstance(data, np.ndarray) and dtype is None) or (isinstance(data, np.ndarray) and data.dtype == dtype):
+    if isinstance(data, np.ndarray) and (dtype is None or data.dtype == dtypes.to_numpy(dtype)):
         data = from_numpy(data)
     return data.to(device, dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype, device=device)
 

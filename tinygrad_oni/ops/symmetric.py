@@ -21,7 +21,7 @@ def squared(
 ) -> Tensor:
     """alpha s @ s + beta addend + shift I, for a symmetric s and addend."""
     result = backend.matmul(s._array, s._array, _array_of(addend), alpha, beta, backend.SYMMETRIC, shift)
-    return record("square", result, addend_edge(addend, beta), (s, _gram_grad, s, alpha))
+    return record("matrix_square", result, addend_edge(addend, beta), (s, _gram_grad, s, alpha))
 
 
 def _gram_grad(grad: Tensor, x: Tensor, alpha: float) -> Tensor | Deferred:
