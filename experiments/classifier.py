@@ -10,8 +10,10 @@ import tinygrad_oni as oni
 from tinygrad_oni import Tensor, optim
 from tinygrad_oni.backend.types import Array
 from tinygrad_oni.nn import functional as F
+from tinygrad_oni.nn.parallel import DistributedDataParallel
 from tinygrad_oni.viz.plots import singular_values_by_layer
 
+from . import ranks
 from .augmentation import crop_and_flip
 from .data.dataset import Dataset, Split
 from .recipes import Recipe
@@ -28,6 +30,7 @@ class Classifier(Stateful):
         oni.manual_seed(seed)
         self.recipe, self.data, self.seed, self.batch_size = recipe, data, seed, recipe.batch_size
         self.model = recipe.model(data.shape, len(data.classes))
+        self.replica = DistributedDataParallel(self.model) if ranks.count() > 1 else self.model
         self.optimizer = recipe.make_optimizer(self.model)
         self.schedule = optim.lr_scheduler.MultiStepLR(self.optimizer, recipe.milestones, gamma=0.2)
 
@@ -43,22 +46,25 @@ class Classifier(Stateful):
 
     def train_step(self, rows: Array) -> Metrics:
         batch = self.data.train[rows]
-        scores = self.model(
-            self.data.standardised(crop_and_flip(batch.inputs) if self.recipe.augment else batch.inputs)
-        )
-        loss = F.cross_entropy(scores, oni.from_numpy(batch.labels))
+        # Every rank draws the whole batch's random numbers, so the result does not depend on their number.
+        mine = Split(crop_and_flip(batch.inputs) if self.recipe.augment else batch.inputs, batch.labels)[
+            ranks.my_share()
+        ]
+        scores = self.replica(self.data.standardised(mine.inputs))
+        total = F.cross_entropy(scores, oni.from_numpy(mine.labels), reduction="sum")
         self.optimizer.zero_grad()
-        loss.backward()
+        (total * (ranks.count() / len(batch))).backward()  # averaged over the ranks, that is the batch's mean
         self.optimizer.step()
-        return {"train_loss": loss.item(), "train_accuracy": _correct(scores, batch) / len(batch)}
+        loss, correct = ranks.summed(total.item(), _correct(scores, mine))
+        return {"train_loss": loss / len(batch), "train_accuracy": correct / len(batch)}
 
     def end_epoch(self) -> Metrics:
         self.schedule.step()
         with oni.no_grad():
-            test, size = self.data.test, self.batch_size
+            test, size = self.data.test[ranks.my_share()], self.batch_size
             batches = (test[start : start + size] for start in range(0, len(test), size))
             correct = sum(_correct(self.model(self.data.standardised(batch.inputs)), batch) for batch in batches)
-        return {"test_accuracy": correct / len(test)}
+        return {"test_accuracy": ranks.summed(correct)[0] / len(self.data.test)}
 
     def hidden_spectra(self) -> dict[str, Array]:
         """The singular values of each layer between the first and the last, by its number."""

@@ -4,12 +4,14 @@ import argparse
 import dataclasses
 import math
 import sys
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tinygrad_oni import __version__
+from tinygrad_oni import __version__, distributed
 
+from . import ranks
 from .errors import RunError
 from .recipes import METHODS, MLP, OPTIMIZERS, VGG, Recipe
 
@@ -138,7 +140,7 @@ def _train(options: argparse.Namespace) -> None:
     recipe = options.kind(**{field.name: getattr(options, field.name) for field in dataclasses.fields(options.kind)})
     data = any_kind.load(options.data) if options.data else (cifar10 if options.kind is VGG else fashion_mnist).load()
     task = Classifier(recipe, data, options.seed)
-    options.out = claim_folder(options.out, recipe.name, options.resume)
+    options.out = claim_folder(options.out, recipe.name, options.resume) if ranks.is_first() else Path()
     train(task, options.epochs or recipe.epochs, options.out)
 
 
@@ -154,22 +156,35 @@ def _export(options: argparse.Namespace) -> None:
     export(options.folder, options.out or options.folder / "plain.safetensors")
 
 
+def _join_other_ranks(options: argparse.Namespace) -> None:
+    try:
+        distributed.init_process_group()
+    except RuntimeError as error:
+        raise RunError(str(error)) from None
+    if options.run is not _train:
+        raise RunError("only `oni train` runs on several processes")
+
+
+def _fail(message: object) -> int:
+    if not ranks.is_first():
+        time.sleep(2)  # if the first rank has the same trouble, it says so and ends the job meanwhile
+    print(f"oni: {message}" if ranks.is_first() else f"oni: rank {distributed.get_rank()}: {message}", file=sys.stderr)
+    return distributed.abort() if ranks.count() > 1 else 1
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
+        if distributed.launched_with_others():
+            _join_other_ranks(options)
         options.run(options)
     except (RunError, MemoryError) as error:
-        print(f"oni: {error}", file=sys.stderr)
+        return _fail(error)
     except OSError as error:
-        print(f"oni: {error.filename}: {error.strerror}" if error.filename else f"oni: {error}", file=sys.stderr)
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
     except KeyboardInterrupt:
-        advice = (
-            f" To continue, repeat the command with --out {options.out} --resume"
-            if options.out and "resume" in options
-            else ""
-        )
-        print(f"oni: interrupted.{advice}", file=sys.stderr)
+        advice = f" To continue, repeat the command with --out {options.out} --resume"
+        if ranks.is_first():
+            print(f"oni: interrupted.{advice if options.out and 'resume' in options else ''}", file=sys.stderr)
         return 130
-    else:
-        return 0
-    return 1
+    return 0

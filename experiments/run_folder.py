@@ -9,6 +9,7 @@ from typing import Any
 from tinygrad_oni.utils.files import write_atomically
 from tinygrad_oni.utils.serialization import load, save
 
+from . import ranks
 from .errors import RunError
 
 CHECKPOINT, METRICS, MODEL = "checkpoint.safetensors", "metrics.json", "model.safetensors"
@@ -49,15 +50,20 @@ class Checkpoint:
     """A run's saved state, which only a run with the same settings may continue."""
 
     def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         self.path, self.settings = folder / CHECKPOINT, settings
 
-    def read(self) -> dict[str, Any] | None:
+    def _read_file(self) -> dict[str, Any] | None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         for leftover in self.path.parent.glob(".*.partial"):  # from a run that was killed while writing
             leftover.unlink()
-        if not self.path.exists():
+        return read_saved(self.path, "settings", "state") if self.path.exists() else None
+
+    def read(self) -> dict[str, Any] | None:
+        if ranks.from_first(self.settings) != self.settings:
+            raise RunError("the ranks do not all have the same settings and data")
+        saved = ranks.from_first(self._read_file() if ranks.is_first() else None)
+        if saved is None:
             return None
-        saved = read_saved(self.path, "settings", "state")
         before = saved["settings"]
         changes = [
             f"{name} was {before.get(name)}, not {now}"
@@ -70,7 +76,8 @@ class Checkpoint:
         return state
 
     def write(self, state: dict[str, Any]) -> None:
-        save({"settings": self.settings, "state": state}, self.path)
+        if ranks.is_first():
+            save({"settings": self.settings, "state": state}, self.path)
 
 
 def read_saved(path: Path, *keys: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tinygrad_oni import viz
 
+from . import ranks
 from .classifier import Classifier
 from .recipes import METHODS
 from .run_folder import METRICS, MODEL, write_figure, write_json
@@ -12,6 +13,9 @@ from .training import Metrics, fit
 
 
 def train(task: Classifier, epochs: int, folder: Path) -> None:
+    if not ranks.is_first():
+        fit(task, epochs, task.checkpoint_in(folder))
+        return
     label, data = f"{task.recipe.name} with {METHODS[task.recipe.method]}", task.data
     examples = f"{len(data.train):,} examples of shape {data.shape} in {len(data.classes)} classes"
     print(f"Training {label} on {data.name}: {examples}. Results go to {folder}", flush=True)

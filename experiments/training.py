@@ -1,13 +1,12 @@
 """The training loop."""
 
-import contextlib
 import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from tqdm import tqdm
@@ -15,6 +14,7 @@ from tqdm import tqdm
 import tinygrad_oni as oni
 from tinygrad_oni.backend.types import Array
 
+from . import ranks
 from .errors import RunError
 from .run_folder import Checkpoint
 
@@ -66,26 +66,31 @@ class Progress:
     sums: Metrics = field(default_factory=dict)
 
 
-@contextlib.contextmanager
-def _interrupt_between_steps() -> Iterator[threading.Event]:
-    """Turn a first Ctrl-C into a flag, so that no step is left half done. A second one acts at once."""
-    interrupted = threading.Event()
-    if (
-        threading.current_thread() is not threading.main_thread()
-        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
-    ):
-        yield interrupted
-        return
+class _Interruption:
+    """Turns a first Ctrl-C into a flag, so that no step is left half done. A second one acts at once."""
 
-    def notice(*_: object) -> None:
-        interrupted.set()
+    def __init__(self) -> None:
+        self.signalled = self.agreed = False
+        is_main = threading.current_thread() is threading.main_thread()
+        self.handles = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+    def _notice(self, *_: object) -> None:
+        self.signalled = True
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    signal.signal(signal.SIGINT, notice)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+    def __enter__(self) -> Self:
+        if self.handles:
+            signal.signal(signal.SIGINT, self._notice)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self.handles:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def is_set(self) -> bool:
+        """All ranks stop after the same step."""
+        self.agreed = self.agreed or ranks.summed(self.signalled)[0] > 0
+        return self.agreed
 
 
 def fit(
@@ -112,7 +117,7 @@ def fit(
         if checkpoint:
             checkpoint.write({"task": task.state_dict(), "random": oni.get_rng_state(), "progress": vars(progress)})
 
-    with _interrupt_between_steps() as interrupted:
+    with _Interruption() as interrupted:
         while len(progress.epochs) < epochs and not interrupted.is_set():
             started, title = time.perf_counter(), label and f"{label}, epoch {len(progress.epochs) + 1}/{epochs}"
             if _train_epoch(task, progress, title, interrupted):
@@ -132,7 +137,7 @@ def fit(
     return progress.epochs
 
 
-def _train_epoch(task: Task, progress: Progress, title: str | None, interrupted: threading.Event) -> bool:
+def _train_epoch(task: Task, progress: Progress, title: str | None, interrupted: _Interruption) -> bool:
     """Whether the epoch was finished."""
     if not len(progress.order):
         progress.order = task.epoch_order()

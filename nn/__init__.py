@@ -2,7 +2,7 @@
 
 # ruff: noqa: F403
 
-from . import functional as functional, init as init, utils as utils
+from . import functional as functional, init as init, parallel as parallel, utils as utils
 from .containers import (
     ModuleDict as ModuleDict,
     ModuleList as ModuleList,

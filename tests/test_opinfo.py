@@ -112,3 +112,16 @@ def test_pytorchs_samples(torch):
     assert not wrong
     assert total > 4500
     assert refused.total() <= total // 100
+
+
+def test_each_operator_has_the_forms_that_pytorch_gives_it(torch):
+    def forms(lib):
+        places = [(lib, ""), (lib.Tensor, ""), (lib.Tensor, "_")]
+        return {
+            (name + ending, place is lib)
+            for name in TENSOR_OPS.split()
+            for place, ending in places
+            if hasattr(place, name + ending)
+        }
+
+    assert forms(torch) - forms(oni) == set()

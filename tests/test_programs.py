@@ -37,6 +37,7 @@ WRITES = [
     lambda x, y: x.copy_(y.clone()),
     lambda x, y: x.relu_(),
     lambda x, y: x.zero_(),
+    lambda x, y: x.transpose_(0, -1) if x.grad_fn is not None and x._base is None else x,
     lambda x, y: x.__setitem__(0, y.mean()),
     lambda x, y: x.__setitem__([-1], y.mean()),
     lambda x, y: x.__setitem__(x > 0.5, y.mean()),

@@ -16,7 +16,7 @@ def test_constructors(lib):
     return [
         *map(lib.tensor, [1, 2.5, True, [], [[1, 2.5]], [True, 2], np.ones(2), np.float32(1), np.ones(1, np.uint8)]),
         lib.tensor([lib.tensor(1.5), lib.tensor(2.0)]),
-        lib.Tensor([1, 2]),
+        *[lib.Tensor([1, 2]), lib.LongTensor([1, 2]), lib.FloatTensor(2, 3).zero_(), lib.DoubleTensor()],
         *[lib.zeros(2, 3), lib.ones((2,), dtype=lib.int32), lib.full((2,), 7), lib.full([1], 0.5), lib.eye(2, 3)],
         *[lib.arange(4), lib.arange(1, 2, 0.25), lib.arange(5, 0, -2), lib.linspace(0, 1, 5), lib.logspace(0, 2, 3)],
         *[

@@ -121,7 +121,7 @@ def test_a_modules_parameter_is_named_and_the_module_is_left_alone():
     ],
 )
 def test_kinks_rounding_and_randomness_raise_no_alarm(subject):
-    check_gradients(subject, max_examples=15 if isinstance(subject, nn.Module) else 60)
+    check_gradients(subject, max_examples=10 if isinstance(subject, nn.Module) else 25)
 
 
 def test_a_check_that_could_not_fail_is_refused():

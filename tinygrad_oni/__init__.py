@@ -67,6 +67,7 @@ from .ops.views import *
 if TYPE_CHECKING:
     from . import (
         cuda as cuda,
+        distributed as distributed,
         linalg as linalg,
         nn as nn,
         optim as optim,
@@ -82,5 +83,5 @@ float, double, long, int, short = float32, float64, int64, int32, int16
 __getattr__, __dir__ = lazy_attributes(
     __name__,
     {"load": ".utils.serialization", "save": ".utils.serialization"},
-    ["cuda", "experiments", "linalg", "nn", "optim", "testing", "utils", "viz"],
+    ["cuda", "distributed", "experiments", "linalg", "nn", "optim", "testing", "utils", "viz"],
 )

@@ -7,3 +7,10 @@ def is_available() -> bool:
 
 def device_count() -> int:
     return 0
+
+
+def manual_seed(seed: int) -> None:
+    """There is no GPU generator to seed, as in PyTorch without a GPU."""
+
+
+manual_seed_all = manual_seed

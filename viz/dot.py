@@ -49,7 +49,8 @@ def _text(text: str, size: int, color: str, bold: bool = False) -> str:
 
 
 def _table(rows: list[str]) -> str:
-    return f'<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{"".join(f"<TR><TD>{row}</TD></TR>" for row in rows)}</TABLE>'
+    cells = "".join(f"<TR><TD>{row}</TD></TR>" for row in rows)
+    return f'<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{cells}</TABLE>'
 
 
 def _caption(title: str, legend: list[Label], remarks: list[str]) -> str:

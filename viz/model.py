@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal
 
 from tinygrad_oni import Tensor, nn
@@ -103,6 +104,7 @@ class Graph:
         self._groups: dict[int, Group] = {}
         named = {**dict(model.named_parameters() if model is not None else {}), **names}
         labels = {tensor._current_node(): name for name, tensor in named.items()}
+        self._parameters = {parameter._node for parameter in model.parameters()} if model is not None else set()
         self.by_node = {node: Op(node, labels.get(node)) for node in ancestry(*outputs)}
         self.outputs = [self.by_node[node] for node in outputs]
         self.steps = [op for op in self.by_node.values() if not op.is_leaf]
@@ -135,6 +137,8 @@ class Graph:
         for op in self.steps:
             for leaf in (source for source in op.inputs if source.is_leaf):
                 around = enclosing(op)
+                if leaf.node not in self._parameters:  # an input does not belong to the module that happens to use it
+                    around = [self.root, *takewhile(lambda group: group.kind != "module", around[1:])]
                 homes[leaf] = [group for group, other in zip(homes.get(leaf, around), around) if group is other]
         for leaf, groups in homes.items():
             leaf.parent = groups[-1]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tinygrad_oni import Tensor, nn
-from tinygrad_oni.autograd.api import as_tuple
+from tinygrad_oni.autograd.record import tensors_in
 from tinygrad_oni.ops.arguments import expect_choice
 from tinygrad_oni.utils.files import write_atomically
 
@@ -47,8 +47,7 @@ class Picture:
 def _read(
     output: Any, model: nn.Module | None, names: Mapping[str, Tensor] | None, max_nodes: int
 ) -> tuple[Graph, list[Tensor]]:
-    given = output.values() if isinstance(output, Mapping) else as_tuple(output)
-    outputs = {node: x for x in given if isinstance(x, Tensor) and (node := x._current_node())}
+    outputs = {node: x for x in tensors_in(output) if (node := x._current_node())}
     if not outputs:
         raise ValueError("there is no graph to draw: the output must require grad, and not be computed under no_grad")
     if not (model is None or isinstance(model, nn.Module)):
@@ -102,7 +101,7 @@ def make_dot(
     show_saved: bool = False,
     max_attr_chars: int = 50,
 ) -> Digraph:
-    """torchviz's function: every op, with `params` naming the leaves, and optionally what each op keeps for backward."""
+    """torchviz's function: every op, with `params` naming the leaves, and optionally what each op saves."""
     found, _ = _read(var, None, params, MAX_NODES)
     return to_dot(
         View(found, None, (), True, MAX_NODES), Labeller(found, None, show_attrs, show_saved, max_attr_chars), "TB"

@@ -1,8 +1,6 @@
 """A user's data set as arrays in an .npz file."""
 
-import tokenize
 import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -17,23 +15,14 @@ _CHANNEL_COUNTS = 1, 3, 4
 
 
 def _read(path: Path) -> dict[str, Array]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise RunError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes")
-        with np.load(path) as arrays:
-            return {name.lower(): np.asarray(arrays[name]) for name in arrays}
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        ValueError,
-        NotImplementedError,
-        RuntimeError,
-        SyntaxError,
-        tokenize.TokenError,
-    ) as error:
-        raise RunError(f"{path} is truncated, damaged, or not an .npz of plain arrays: {error}") from None
+    with path.open("rb") as file:
+        try:
+            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) <= MAX_BYTES:
+                file.seek(0)
+                return {name.lower(): np.asarray(array) for name, array in np.load(file).items()}
+        except Exception as error:  # zipfile, zlib and NumPy's header parser raise many kinds between them
+            raise RunError(f"{path} is truncated, damaged, or not an .npz of plain arrays: {error}") from None
+    raise RunError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes")
 
 
 def _find(arrays: dict[str, Array], *parts: str) -> tuple[Array, Array] | None:

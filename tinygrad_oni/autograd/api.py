@@ -9,6 +9,7 @@ import numpy as np
 from ..ops.registry import method
 from ..tensor import Tensor, wrap
 from .engine import BackwardPass, accumulate, private_copy
+from .mode import state
 from .node import Node, tick
 
 Tensors = Tensor | Iterable[Tensor]
@@ -66,16 +67,25 @@ def backward(
 ) -> None:
     """Add the gradient of `tensors` to the `.grad` of every leaf, or only of `inputs`."""
     seeds, backward_pass = seed_gradients(tensors, grad_tensors), _new_pass(retain_graph, create_graph)
-    if inputs is None:
-        backward_pass.run(seeds, accumulate)
-        return
-    inputs = as_tuple(inputs)
+    outer, state.after_backward = state.after_backward, {}
+    try:
+        if inputs is None:
+            backward_pass.run(seeds, accumulate)
+        else:
+            goals = _retaining(as_tuple(inputs))
+            backward_pass.run(seeds, lambda node, *result: accumulate(node, *result) if node in goals else None, goals)
+        for finish in state.after_backward.values():
+            finish()
+    finally:
+        state.after_backward = outer
+
+
+def _retaining(inputs: tuple[Tensor, ...]) -> set[Node]:
     if not inputs:
         raise RuntimeError("the inputs of backward() cannot be empty")
-    goals = {_node_of(tensor, "an input") for tensor in inputs}
     for tensor in inputs:
         retain_grad(tensor)
-    backward_pass.run(seeds, lambda node, *result: accumulate(node, *result) if node in goals else None, goals)
+    return {_node_of(tensor, "an input") for tensor in inputs}
 
 
 def grad(

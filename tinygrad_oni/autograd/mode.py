@@ -15,6 +15,7 @@ class _State(threading.local):
         self.recording = True
         self.scope: Scope = None
         self.observers: tuple[Any, ...] = ()  # see `observers.Observer`
+        self.after_backward: dict[int, Callable[[], None]] = {}  # hooks may add work for the end of the pass
         self.outer_modes: list[bool] = []
 
 

@@ -83,6 +83,14 @@ def is_recorded(*operands: Any) -> bool:
     return False
 
 
+def tensors_in(value: Any) -> list[Tensor]:
+    """The tensors in a result, which may be nested in tuples, lists and dicts."""
+    if isinstance(value, Tensor):
+        return [value]
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, tuple | list) else ()
+    return [tensor for item in items for tensor in tensors_in(item)]
+
+
 def _pick(gradients: Sequence[Tensor | None], position: int) -> Tensor | None:
     return gradients[position]
 

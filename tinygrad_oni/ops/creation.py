@@ -10,12 +10,13 @@ from .. import backend, dtypes
 from ..backend.types import Array, DType
 from ..conversion import can_share, to_array
 from ..devices import DeviceLike, check_device
-from ..tensor import Tensor, wrap
+from ..tensor import Size, Tensor, wrap
 from .arguments import new_shape
 from .casting import as_operand
 from .registry import method
 
 __all__ = [
+    "BoolTensor", "DoubleTensor", "FloatTensor", "LongTensor",
     "arange", "as_tensor", "empty", "empty_like", "eye", "from_numpy", "full", "full_like", "linspace", "logspace",
     "ones", "ones_like", "tensor", "zeros", "zeros_like",
 ]  # fmt: skip
@@ -76,6 +77,23 @@ def as_tensor(data: Any, dtype: dtypes.DTypeLike | None = None, device: DeviceLi
     if isinstance(data, np.ndarray) and (dtype is None or data.dtype == dtypes.to_numpy(dtype)):
         data = from_numpy(data)
     return data.to(device, dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype, device=device)
+
+
+def _typed(dtype: dtypes.dtype) -> Callable[..., Tensor]:
+    def make(*data: Any) -> Tensor:
+        """From values, or zeros of these sizes."""
+        return (
+            zeros(*data, dtype=dtype)
+            if data and isinstance(data[0], int | Size)
+            else tensor(*data or [[]], dtype=dtype)
+        )
+
+    return make
+
+
+FloatTensor, DoubleTensor, LongTensor, BoolTensor = map(
+    _typed, (dtypes.float32, dtypes.float64, dtypes.int64, dtypes.bool)
+)
 
 
 def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Tensor:

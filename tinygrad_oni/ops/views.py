@@ -6,6 +6,8 @@ from typing import Any
 
 from .. import backend
 from ..autograd.aliasing import record_view
+from ..autograd.mode import enable_grad
+from ..autograd.node import Leaf
 from ..autograd.record import identity, record
 from ..backend.types import Shape
 from ..tensor import Tensor
@@ -94,9 +96,10 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 def _add_in_place_view(op: Any) -> None:
     def reinterpret(self: Tensor, *arguments: Any, **options: Any) -> Tensor:
-        if self.requires_grad or self._base is not None:
-            raise RuntimeError(f"{op.__name__}_ cannot change a view or a tensor in the graph: use {op.__name__}()")
-        self._array = op(self, *arguments, **options)._array
+        if isinstance(self._node, Leaf):
+            raise RuntimeError(f"{op.__name__}_ cannot change a leaf that requires grad: use {op.__name__}()")
+        viewed = enable_grad()(op)(self, *arguments, **options)  # even under no_grad, the node must follow the shape
+        self._array, self._node, self._grad = viewed._array, viewed._node, None
         self._own_storage().mark_written()
         return self
 

@@ -54,8 +54,8 @@ def _families(count: int, sizes: list[int]) -> list[tuple[tuple[Shape, ...], st.
     return families
 
 
-def guess_inputs(call: Callable[..., Any], count: int, sizes: list[int]) -> st.SearchStrategy[tuple[Any, ...]]:
-    """Draws from the kinds of shapes and values on which a sample call works. `sizes` are a module's likely widths."""
+def guess_inputs(call: Callable[..., Any], count: int, sizes: list[int]) -> list[st.SearchStrategy[tuple[Any, ...]]]:
+    """A strategy for each kind of shapes on which a sample call works. `sizes` are a module's likely widths."""
     rng, strategies, failure = np.random.default_rng(0), [], "its outputs were not finite floats"
     domains: list[Domain] = ["any", WIDE_DOMAIN, "positive", "unit", "probability"]
     for sample, family in _families(count, sizes):
@@ -71,7 +71,10 @@ def guess_inputs(call: Callable[..., Any], count: int, sizes: list[int]) -> st.S
                 continue
             if values.size and np.isfinite(values).all():
                 working.append(domain)
-        strategies += [tensor_tuples(family, domain=domain) for domain in working[:2]]
+        if working:
+            strategies.append(
+                st.one_of([tensor_tuples(family | st.just(sample), domain=domain) for domain in working[:2]])
+            )
     if not strategies:
         raise ValueError(f"found no inputs that work ({failure}). Pass a shape, a tensor or a strategy for each input")
-    return st.one_of(strategies)
+    return strategies

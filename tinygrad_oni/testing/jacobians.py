@@ -9,6 +9,7 @@ import numpy as np
 from ..autograd.api import as_tuple
 from ..autograd.functional import pull_back
 from ..autograd.mode import enable_grad, no_grad
+from ..autograd.record import tensors_in
 from ..backend import quietly
 from ..backend.types import Array
 from ..ops.creation import tensor
@@ -23,10 +24,7 @@ class GradcheckError(RuntimeError, AssertionError):
 
 
 def float_outputs(result: Any) -> list[Tensor]:
-    if isinstance(result, Tensor):
-        return [result] if result.dtype.is_floating_point else []
-    items = result.values() if isinstance(result, dict) else result if isinstance(result, tuple | list) else ()
-    return [output for item in items for output in float_outputs(item)]
+    return [output for output in tensors_in(result) if output.dtype.is_floating_point]
 
 
 def flat_values(result: Any) -> Array:
@@ -112,7 +110,7 @@ def gradcheck(
         position = next(i for i, x in enumerate(arguments) if x is variables[number])
         raise GradcheckError(
             f"the derivative of output {output}{list(at)} with respect to input {position}{list(element)} is "
-            f"{analytic[*wrong[0]]:.6g} by backward, but {numeric[*wrong[0]]:.6g} by finite differences "
+            f"{analytic[*wrong[0]]:z.6g} by backward, but {numeric[*wrong[0]]:.6g} by finite differences "
             f"({len(wrong)} of {analytic.size} entries differ).{hint}"
         )
     return not len(wrong)

@@ -21,6 +21,7 @@ from .jacobians import GradcheckError, differentiable, flat_values, float_output
 from .slopes import Mismatch, Slopes
 from .strategies import tensors
 
+FLOAT32_TOLERANCE = 1e-3
 _ORDINALS = {1: "first", 2: "second", 3: "third"}
 
 
@@ -74,11 +75,13 @@ class _Search:
         hypothesis.assume(names and outputs and np.isfinite(flat_values(outputs)).all())
         evaluate: Callable[[], Any] = functools.partial(self.subject, *arguments)
         rng, weights = np.random.default_rng(seed), []
+        coarse = any(output._array.dtype == np.float32 for output in outputs)
+        tolerances = [max(tolerance, FLOAT32_TOLERANCE * coarse) for tolerance in self.tolerances]
         for order in range(1, self.order + 1):
             # Each order is the first derivative of the one before, in the inputs and in the upstream gradient.
             upstream = _upstream(flat_values(outputs).size, seed, rng)
             weights.append(upstream)
-            slopes = Slopes(evaluate, list(names), upstream, *self.tolerances)
+            slopes = Slopes(evaluate, list(names), upstream, *tolerances)
             try:
                 mismatch = slopes.find_mismatch(rng)
             except Exception as error:
@@ -168,8 +171,8 @@ def check_gradients(
     """Search for inputs at which a derivative of a function, Function or Module is wrong, up to `order`.
 
     Each input is a strategy, a shape, or a value to pass as it is. A lone strategy may draw a tuple of all inputs.
-    With none, shapes and values are found by trial. A Module is checked as a float64 copy, in its parameters too.
-    Raises GradcheckError with the simplest failing example.
+    With none, shapes and values are found by trial, and each kind of shapes that works gets `max_examples`.
+    A Module is checked as a float64 copy, in its parameters too. Raises GradcheckError with a shrunk example.
     """
     if order < 1:
         raise ValueError(f"order must be at least 1, but got {order}")
@@ -178,10 +181,13 @@ def check_gradients(
     try:
         if inputs:
             drawn = st.tuples(*map(_strategy_for, inputs))
-            arguments = drawn.map(lambda values: values[0] if len(values) == 1 and type(values[0]) is tuple else values)
+            strategies = [
+                drawn.map(lambda values: values[0] if len(values) == 1 and type(values[0]) is tuple else values)
+            ]
         else:
-            arguments = guess_inputs(subject, input_count(fn), subject.likely_widths())
-        _run(search, arguments, max_examples, seed)
+            strategies = guess_inputs(subject, input_count(fn), subject.likely_widths())
+        for strategy in strategies:
+            _run(search, strategy, max_examples, seed)
     finally:
         default_generator.set_state(subject.random_state)
     if not search.conclusive:
@@ -208,6 +214,6 @@ def _run(search: _Search, arguments: st.SearchStrategy[tuple[Any, ...]], max_exa
     try:
         run()
     except hypothesis.errors.Unsatisfiable:
-        search.conclusive = False
+        pass  # the caller notices if nothing at all was checked
     except GradcheckError as error:
         raise GradcheckError(str(error)) from error.__cause__

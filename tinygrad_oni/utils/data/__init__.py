@@ -1,6 +1,7 @@
 """Data sets, and loading them in batches."""
 
 from .datasets import Dataset, IterableDataset, Subset, TensorDataset, random_split
+from .distributed import DistributedSampler
 from .loader import DataLoader, default_collate
 from .samplers import (
     BatchSampler,
@@ -15,6 +16,7 @@ __all__ = [
     "BatchSampler",
     "DataLoader",
     "Dataset",
+    "DistributedSampler",
     "IterableDataset",
     "RandomSampler",
     "Sampler",

@@ -3,7 +3,9 @@
 import contextlib
 import functools
 import hashlib
+import pickle
 import sys
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,23 @@ def _source_digest(*other_files: str) -> str:
     return _digest(numba.__version__, *[file.read_bytes() for file in files])
 
 
+class _Notice:
+    """Tells a user at a terminal, once, why a first run pauses."""
+
+    def __init__(self) -> None:
+        self.since: float | None = None
+        self.given = False
+
+    def compiling(self) -> None:
+        self.since = self.since or time.monotonic()
+        if not self.given and time.monotonic() - self.since > 1.5 and sys.stderr and sys.stderr.isatty():
+            self.given = True
+            print("tinygrad_oni is compiling kernels for this machine. Later runs will reuse them.", file=sys.stderr)
+
+
+_notice = _Notice()
+
+
 class _DiskCache(caching.FunctionCache):
     """Numba's cache, with one file per build of a kernel.
 
@@ -55,11 +74,22 @@ class _DiskCache(caching.FunctionCache):
     def _index_key(self, signature: Any, codegen: Any) -> str:
         return self._build
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            compiled = super().load_overload(signature, context)
+        except (pickle.UnpicklingError, EOFError):  # cut short, as by a power failure
+            compiled = None
+            with contextlib.suppress(OSError):
+                self._cache_file.flush()
+        if compiled is None:
+            _notice.compiling()
+        return compiled
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs only the next start's time
+        with contextlib.suppress(OSError, pickle.UnpicklingError, EOFError):  # costs only the next start's time
             for file in Path(self.cache_path).glob(f"{self._stem}.*"):
                 if not file.name.startswith(self._build):
-                    file.unlink()
+                    file.unlink(missing_ok=True)
             super().save_overload(signature, compiled)
 
 
