@@ -6,6 +6,8 @@ import statistics
 import time
 from pathlib import Path
 
+import numpy as np
+
 TURN_SECONDS = 0.3
 REST_SECONDS = 0.1  # lets the previous engine's threads stop spinning
 
@@ -60,4 +62,4 @@ def take_turns(workers, measure, rounds):
         for name, worker in workers.items():
             time.sleep(REST_SECONDS)
             results[name].append(worker.run(measure))
-    return {name: statistics.median(values) for name, values in results.items()}
+    return {name: np.median(values, axis=0) for name, values in results.items()}

@@ -1,5 +1,6 @@
 """A user's data set as one folder of images per class."""
 
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -36,7 +37,9 @@ def _by_class(folder: Path) -> dict[str, list[Path]]:
 def _read(path: Path) -> Image.Image:
     """Upright, in RGB, on white where it is transparent, and no larger than it needs to be."""
     try:
-        with Image.open(path, formats=FORMATS) as stored:
+        # Pillow warns from 89 megapixels, which phones reach, and refuses from twice that.
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as stored:
+            stored.draft(None, (4 * LONGEST_SIDE, 4 * LONGEST_SIDE))  # a JPEG can decode at a fraction of its size
             image = ImageOps.exif_transpose(stored)
         if image.mode.startswith("I"):  # 16-bit grey, which converting would clip instead of scale
             image = Image.fromarray((np.asarray(image) // 257).astype(np.uint8))
