@@ -31,9 +31,8 @@ def report(rows):
     for name, (ours, theirs) in sorted(rows.items(), key=lambda row: row[1][1] / row[1][0]):
         print(f"{theirs / ours:6.2f}x {1e3 * ours:10.3f} ms {1e3 * theirs:10.3f} ms  {name}")
     ratios = [theirs / ours for ours, theirs in rows.values()]
-    print(
-        f"geometric mean {statistics.geometric_mean(ratios):.2f}x; {sum(r < 0.8 for r in ratios)} of {len(ratios)} rows below 0.8x"
-    )
+    behind = sum(ratio < 0.8 for ratio in ratios)
+    print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x; {behind} of {len(ratios)} rows below 0.8x")
 
 
 def main():

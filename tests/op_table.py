@@ -137,6 +137,11 @@ OPS = [
         along_dim(st.booleans()),
         lambda lib, x, dim, descending: x.sort(dim=dim, descending=descending, stable=True),
     ),
+    Op(
+        "sort, vectorised",
+        given((40, 30), st.integers(0, 1), st.booleans()),
+        lambda lib, x, dim, descending: x.sort(dim=dim, descending=descending, stable=True),
+    ),
     Op("topk", one(MATRIX), lambda lib, x: x.topk(2).values, kinked=True),
     # Products
     Op("matmul", tensor_tuples(matmul_shapes())),
@@ -225,6 +230,7 @@ OPS = [
     F("softplus", one(), beta=3, threshold=6),
     F("prelu", given(CUBE, (3,))),
     F("embedding", given(indices((2, 3), 3), MATRIX)),
+    Op("rows, compiled", given((7, 37), indices((3, 4), 7, -7)), lambda lib, x, i: x[i]),
     F("normalize", one(MATRIX, domain="nonzero")),
     F("cosine_similarity", given(tensors(MATRIX, domain="nonzero"), tensors((4,), domain="nonzero"))),
     F("scaled_dot_product_attention", given(CUBE, (2, 5, 4), (2, 5, 2), mask((3, 5)))),

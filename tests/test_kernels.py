@@ -112,3 +112,20 @@ def test_changes_of_layout(shape, order, dtype, count):
     oni.set_num_threads(count)
     x = arrays([shape], dtype, PLAIN)[0].transpose(order)
     check(backend.row_major_copy(x), x, dtype)
+
+
+@given(shapes(1, 3, max_side=50), st.integers(0, 2), st.booleans(), dtypes, layouts, threads)
+def test_running_sums(shape, axis, backwards, dtype, forms, count):
+    oni.set_num_threads(count)
+    axis, (x,) = axis % len(shape), arrays([shape], dtype, forms)
+    expected = np.flip(np.flip(x, axis).cumsum(axis, float), axis) if backwards else x.cumsum(axis, float)
+    check(backend.running_sum(x, axis, backwards), expected, dtype)
+
+
+@given(sides, sides, sides, dtypes, layouts, threads)
+def test_summing_rows_at_repeated_indices(picks, rows, width, dtype, forms, count):
+    oni.set_num_threads(count)
+    (values,), indices = arrays([(picks, width)], dtype, forms), np.random.default_rng(0).integers(-rows, rows, picks)
+    expected = np.zeros((rows, width))
+    np.add.at(expected, indices, values)
+    check(backend.sum_into(values, (indices,), (rows, width)), expected, dtype, 4 * picks**0.5 + 8)

@@ -15,6 +15,7 @@ from .record import SavedOutput
 Visitor = Callable[[Node, Tensor, bool], None]  # a node, its whole gradient, and whether nothing else holds that
 
 _FREED = object()
+_UNSHARED = contextlib.nullcontext()
 
 
 class FreedGraphError(RuntimeError):
@@ -150,7 +151,7 @@ def accumulate(node: Node, grad: Tensor, owned: bool) -> None:
     tensor = node.owner() if node.owner else None
     if tensor is None or tensor._node is not node:
         return
-    with node.lock if isinstance(node, Leaf) else contextlib.nullcontext():
+    with node.lock if isinstance(node, Leaf) else _UNSHARED:
         if tensor._grad is None:
             tensor._grad = grad if owned and grad._array.flags.c_contiguous else private_copy(grad)
         elif state.recording or tensor._grad._node is not None:

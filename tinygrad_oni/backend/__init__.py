@@ -7,7 +7,7 @@ from .cpu.elementwise import Formula, add_into, apply, broadcast_shape
 from .cpu.gather import Distinct, is_distinct, sum_into, take
 from .cpu.products import GENERAL, PLUS_TRANSPOSE, SYMMETRIC, matmul
 from .cpu.quiet import quietly
-from .cpu.reductions import DOT, LARGEST, SMALLEST, SUM, reduce, softmax
+from .cpu.reductions import DOT, LARGEST, SMALLEST, SUM, reduce, running_sum, softmax
 from .cpu.threads import get_num_threads, set_num_threads
 from .cpu.windows import Window, Windows
 
@@ -45,6 +45,7 @@ __all__ = [
     "restride",
     "row_major",
     "row_major_copy",
+    "running_sum",
     "set_num_threads",
     "softmax",
     "sum_into",

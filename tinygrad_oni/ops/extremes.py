@@ -19,6 +19,8 @@ from .selection import maximum, minimum
 
 __all__ = ["amax", "amin", "argmax", "argmin", "argsort", "max", "min", "sort", "topk"]
 
+SMALLEST_QUICKSORTED = 1000
+
 
 class ValuesAndIndices(NamedTuple):
     values: Tensor
@@ -106,10 +108,15 @@ def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
 def _order(x: Tensor, dim: int, descending: bool) -> Array:
     """A stable order, in which NaN is the largest value."""
     axis, array = axis_of(dim, x.ndim), np.atleast_1d(x._array)
-    if not descending:
-        return array.argsort(axis, stable=True)
-    backwards: Array = np.flip(array, axis).argsort(axis, stable=True)
-    return np.flip(int(array.shape[axis]) - 1 - backwards, axis)
+    rows = array.swapaxes(axis, -1)[..., :: -1 if descending else 1]
+    if rows.size < SMALLEST_QUICKSORTED:
+        order = rows.argsort(stable=True)
+    else:  # NumPy's vectorised sorts are unstable, so rows with ties are sorted again
+        order, ascending = rows.argsort(), np.sort(rows)
+        tied = ~(ascending[..., 1:] > ascending[..., :-1]).all(-1)
+        order[tied] = rows[tied].argsort(stable=True)
+    result: Array = (rows.shape[-1] - 1 - order[..., ::-1] if descending else order).swapaxes(axis, -1)
+    return result
 
 
 @method()
@@ -122,7 +129,7 @@ def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool
 @method()
 @numpy_names
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False) -> Tensor:
-    return wrap(_order(input, dim, descending).reshape(input.shape))
+    return wrap(_order(input, dim, descending).reshape(input.shape).copy())
 
 
 @method()

@@ -91,7 +91,7 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtype
     x = input if dtype is None else accumulator(input, dtype)
     expect_float("mean", x)
     axes = axes_of(dim, x._array.ndim)
-    return sum_over(x, axes, reduced_shape(x._array.shape, axes, keepdim)) / count(x, axes)
+    return sum_over(x, axes, reduced_shape(x._array.shape, axes, keepdim)) / float(count(x, axes))
 
 
 _less_mean = backend.Formula(lambda xp, x, total, count: x - total / count)

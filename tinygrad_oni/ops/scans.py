@@ -4,7 +4,6 @@ import numpy as np
 
 from .. import backend, dtypes
 from ..autograd.record import OUTPUT, record
-from ..backend.types import Array
 from ..tensor import Tensor
 from .arguments import axis_of
 from .casting import clone
@@ -17,23 +16,16 @@ from .registry import method, numpy_names
 __all__ = ["cumprod", "cumsum", "prod"]
 
 
-def _scanned(ufunc: np.ufunc, x: Tensor, axis: int) -> Array:
-    """float32 runs in float64, as one long chain of roundings would drift."""
-    dtype = x._array.dtype
-    running = backend.quietly(ufunc.accumulate, x._array, axis, float if dtype.kind == "f" else dtype)
-    return running if running.dtype == dtype else backend.copy(running, dtype)
-
-
 @in_place()
 @method()
 @numpy_names
 def cumsum(input: Tensor, dim: int, *, dtype: dtypes.DTypeLike | None = None) -> Tensor:
     x, axis = accumulator(input, dtype), axis_of(dim, input.ndim)
-    return record("cumsum", _scanned(np.add, x, axis), (x, _cumsum_grad, axis)) if x.ndim else clone(x)
+    return _running_sum(x, axis, False) if x.ndim else clone(x)
 
 
-def _cumsum_grad(grad: Tensor, axis: int) -> Tensor:
-    return flip(cumsum(flip(grad, axis), axis), axis)
+def _running_sum(x: Tensor, axis: int, backwards: bool) -> Tensor:
+    return record("cumsum", backend.running_sum(x._array, axis, backwards), (x, _running_sum, axis, not backwards))
 
 
 @in_place()
@@ -41,9 +33,10 @@ def _cumsum_grad(grad: Tensor, axis: int) -> Tensor:
 @numpy_names
 def cumprod(input: Tensor, dim: int, *, dtype: dtypes.DTypeLike | None = None) -> Tensor:
     x, axis = accumulator(input, dtype), axis_of(dim, input.ndim)
-    return (
-        record("cumprod", _scanned(np.multiply, x, axis), (x, _cumprod_grad, axis, x, OUTPUT)) if x.ndim else clone(x)
-    )
+    if not x.ndim:
+        return clone(x)
+    result = backend.quietly(np.multiply.accumulate, x._array, axis, x._array.dtype)
+    return record("cumprod", result, (x, _cumprod_grad, axis, x, OUTPUT))
 
 
 def _shifted(x: Tensor, axis: int, steps: int, fill: float) -> Tensor:

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..types import Array, DType, Scalar, Shape
 from .buffers import empty, empty_like, memory_order
-from .elementwise import copy_elements
+from .elementwise import SMALLEST_THREADED, copy_elements
 from .loader import KERNEL_DTYPES, Kernels
+from .quiet import quietly
 from .threads import current_team
 
 SMALLEST_TRANSPOSED = 1 << 12
@@ -68,7 +69,10 @@ def row_major(array: Array) -> Array:
 
 def full(shape: Shape, value: Scalar, dtype: DType) -> Array:
     result = empty(shape, dtype)
-    result.fill(value)
+    if result.size < SMALLEST_THREADED or dtype not in KERNEL_DTYPES:
+        quietly(result.fill, value)
+    else:
+        copy_elements(quietly(np.array, value, dtype), result)
     return result
 
 

@@ -86,22 +86,22 @@ def _with_numpy(function: Callable[..., Any], operands: Sequence[Any], dtype: DT
         raise
 
 
-def _ran_into(ufunc: np.ufunc, target: Array, *operands: Array) -> bool:
-    loop = target.size >= SMALLEST_THREADED and _numpy_loop(ufunc, target.dtype)
-    if not loop:
+def _ran_into(formula: "Formula", target: Array, *operands: Array) -> bool:
+    if target.size < SMALLEST_THREADED or target.dtype not in KERNEL_DTYPES:
         return False
-    return bool(_run_loop[target.dtype](current_team().board, *loop[:2], (*operands, target), len(operands) + 1, ()))
+    loop, count = formula.loop(target.dtype, len(operands)), len(operands) + 1
+    return bool(_run_loop[target.dtype](current_team().board, loop[0], 0, (*operands, target), count, ()))
 
 
 def add_into(target: Array, other: Array) -> None:
     """`target += other`, for arrays of one dtype that do not overlap."""
-    if not _ran_into(np.add, target, target, other):
+    if not _ran_into(_sum, target, target, other):
         QUIET.copy().run(np.add, target, other, target)
 
 
 def copy_elements(source: Array, target: Array) -> None:
     """`target[...] = source`, for arrays that do not overlap."""
-    if source.dtype != target.dtype or not _ran_into(np.positive, target, source):
+    if source.dtype != target.dtype or not _ran_into(_same, target, source):
         QUIET.copy().run(np.copyto, target, source, "unsafe")
 
 
@@ -128,13 +128,16 @@ class Formula:
         self._kernels.append(kernels)
         return self._loops.setdefault(dtype, (kernels[dtype](), 0, dtype))
 
+    def loop(self, dtype: DType, arrays: int) -> Loop:
+        return self._loops.get(dtype) or self._compile(dtype, arrays, 0)
+
     def evaluate(self, operands: Sequence[Array | Scalar]) -> Array:
         """The formula's value for arrays of one dtype and Python numbers."""
         for operand in operands:
             if type(operand) is np.ndarray:
                 dtype = operand.dtype
                 if operand.size >= SMALLEST_FUSED and dtype in KERNEL_DTYPES:
-                    return _run(self._loops.get(dtype) or self._compile(dtype, len(operands), 0), operands, operand)
+                    return _run(self.loop(dtype, len(operands)), operands, operand)
         return _with_numpy(self.function, (np, *operands), dtype)
 
     def update(self, state: tuple[Array, ...], extra: Array, numbers: tuple[float, ...]) -> None:
@@ -143,3 +146,6 @@ class Formula:
         loop = self._loops.get(dtype) or self._compile(dtype, len(state) + 1, len(numbers))
         if not _run_loop[dtype](current_team().board, loop[0], 0, (*state, extra, *state), 2 * len(state) + 1, numbers):
             raise RuntimeError(f"cannot update arrays of shapes {[x.shape for x in state]} from shape {extra.shape}")
+
+
+_same, _sum = Formula(lambda xp, x: x), Formula(lambda xp, a, b: a + b)

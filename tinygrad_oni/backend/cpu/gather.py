@@ -6,8 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..types import Array, Shape
-from .copies import full
+from .copies import expand, full, row_major
+from .loader import KERNEL_DTYPES, Kernels
 from .quiet import quietly
+from .threads import current_team
+
+SMALLEST_COMPILED = 256
+_add_rows = Kernels("rows", "add_rows")
 
 
 class Distinct(tuple[Any, ...]):
@@ -30,11 +35,9 @@ def sum_into(values: Array, key: tuple[Any, ...], shape: Shape) -> Array:
     total = full(shape, 0, values.dtype)
     if is_distinct(key):
         total[key] = values
-    elif len(key) == 1 and len(shape) > 1:
-        # NumPy adds many times faster along one flat axis.
-        width = math.prod(shape[1:])
-        places = key[0].reshape(-1, 1) * width + np.arange(width)
-        quietly(np.add.at, total.reshape(-1), places.reshape(-1), values.reshape(-1))
+    elif len(key) == 1 and values.size >= SMALLEST_COMPILED and values.dtype in KERNEL_DTYPES:
+        rows, values = (key[0] % shape[0]).ravel(), row_major(expand(values, key[0].shape + shape[1:]))
+        _add_rows[values.dtype](current_team().board, values, rows, total, math.prod(shape[1:]))
     else:
         quietly(np.add.at, total, key, values)
     return total

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..types import Array, Shape
 from .buffers import empty, inverse_order, memory_order
-from .copies import row_major
+from .copies import row_major, row_major_copy
 from .elementwise import apply
 from .loader import KERNEL_DTYPES, Kernels
 from .quiet import QUIET
@@ -22,6 +22,7 @@ ROWS_PER_CHUNK = 128
 RUN_PER_CHUNK = 8192
 
 _reduce_chunks = Kernels("reduce", "reduce_chunks")
+_running_sum = Kernels("rows", "running_sum")
 _softmax = Kernels("softmax", "softmax")
 
 _Stage = tuple[int, int, int, int, Shape]  # outer, length, inner, chunk and the shape that results
@@ -59,6 +60,8 @@ def reduce(kind: int, x: Array, axes: Shape, y: Array | None = None) -> Array:
         return reduce(SUM, apply(np.multiply, x, y), axes)
     plan = compiled and _plan(x.shape, x.strides, x.itemsize, axes)
     if not plan:
+        if compiled and 0 not in x.strides and y is None and _has_gaps(x):
+            return reduce(kind, row_major_copy(x), axes)
         return _reduce_with_numpy(kind, x, axes, y)
     board, kernel = current_team().board, _reduce_chunks[dtype]
     for outer, length, inner, chunk, shape in plan[0]:
@@ -66,6 +69,11 @@ def reduce(kind: int, x: Array, axes: Shape, y: Array | None = None) -> Array:
         kernel(board, kind, x, y, out, outer, length, inner, chunk)
         x, kind = out, SUM if kind == DOT else kind
     return x if plan[1] is None else x.transpose(plan[1])
+
+
+def _has_gaps(x: Array) -> bool:
+    low, high = np.lib.array_utils.byte_bounds(x)
+    return high - low > x.nbytes
 
 
 def _reduce_with_numpy(kind: int, x: Array, axes: Shape, y: Array | None) -> Array:
@@ -85,3 +93,13 @@ def softmax(x: Array, axis: int, *, log: bool) -> Array:
     if x.size:
         _softmax[x.dtype](current_team().board, row_major(x), out, x.size // x.shape[-1], x.shape[-1], log)
     return out
+
+
+def running_sum(x: Array, axis: int, backwards: bool) -> Array:
+    """The cumulative sum along an axis, from its end if `backwards`."""
+    if x.dtype not in KERNEL_DTYPES:
+        return np.flip(np.flip(x, axis).cumsum(axis, x.dtype), axis).copy() if backwards else x.cumsum(axis, x.dtype)
+    rows = row_major(x.swapaxes(axis, -1))
+    out = empty(rows.shape, x.dtype)
+    _running_sum[x.dtype](current_team().board, rows, out, math.prod(rows.shape[:-1]), rows.shape[-1], backwards)
+    return out.swapaxes(axis, -1)
