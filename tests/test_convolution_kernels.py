@@ -75,7 +75,7 @@ def winograd(batch, channels, outputs, size, padding=1):
 
 @st.composite
 def geometries(draw):
-    kind = draw(st.sampled_from(["general", "winograd", "depthwise"]))
+    kind = draw(st.sampled_from(["general", "winograd", "depthwise", "narrow groups"]))
     widths = st.integers(1, 9) | st.sampled_from([16, 33, 70, 130])
     if kind == "winograd":
         return winograd(
@@ -89,6 +89,8 @@ def geometries(draw):
     )
     size = tuple(max(1, w.dilation * (w.taps - 1) + 1 - 2 * w.padding) + draw(st.integers(0, 12)) for w in windows)
     counts = (draw(widths), 1, 1) if kind == "depthwise" else (draw(st.integers(1, 3)), draw(widths), draw(widths))
+    if kind == "narrow groups":
+        counts = draw(st.tuples(st.integers(2, 24), st.integers(1, 5), st.integers(1, 5)))
     return Geometry(draw(st.integers(1, 4)), *counts, size, windows)
 
 
@@ -145,6 +147,15 @@ def test_winograd_spreads_no_inf_or_nan(value):
     x[1, 2, 0, 0], grad[3, 4, 5, 6], weight = value, value, weight / 100
     grad[1] /= 100
     x[3] /= 100
+    check(compiled(geometry, x, weight, bias, grad), naive(geometry, x, weight, bias, grad), np.float32)
+
+
+@pytest.mark.parametrize("value", [np.inf, np.nan])
+def test_merged_groups_keep_an_inf_or_nan_to_their_own(value):
+    geometry = Geometry(2, 8, 2, 3, (6, 6), (Window(3, 1, 0, 1),) * 2)
+    x, weight, bias, grad = geometry.operands(np.float32)
+    assert convolution._groups_to_merge(weight.shape, geometry.groups) > 1
+    x[1, 2, 3, 3] = grad[0, 7, 1, 1] = value
     check(compiled(geometry, x, weight, bias, grad), naive(geometry, x, weight, bias, grad), np.float32)
 
 

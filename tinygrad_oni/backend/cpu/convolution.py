@@ -84,7 +84,37 @@ def _by_group(weight: Array, groups: int) -> Array:
     return weight.reshape(groups, len(weight) // groups, *weight.shape[1:])
 
 
+def _groups_to_merge(weight_shape: Shape, groups: int) -> int:
+    """Narrow groups would leave most of a vector idle, so this many are computed as one."""
+    width = max(weight_shape[0] // groups, weight_shape[1])
+    fitting = range(1, _WIDEST_VECTOR // width + 1) if width > 1 else ()
+    return max((count for count in fitting if groups % count == 0), default=1)
+
+
+def _diagonal_blocks(merged: Array, groups: int, count: int) -> Array:
+    """A view of each group's own weights within those of groups that were merged `count` at a time."""
+    shape = groups // count, count, len(merged) // groups, count, merged.shape[1] // count, math.prod(merged.shape[2:])
+    blocks: Array = np.einsum("agogct->agoct", merged.reshape(shape))
+    return blocks
+
+
+def _with_wide_groups(x: Array, weight: Array, groups: int) -> tuple[Array, int]:
+    """The same convolution with fewer groups, and zeros between them. Those would turn an inf in x into NaNs."""
+    count = _groups_to_merge(weight.shape, groups)
+    if count == 1 or not _is_finite(x):
+        return weight, groups
+    merged = full((len(weight), count * weight.shape[1], *weight.shape[2:]), 0, weight.dtype)
+    blocks = _diagonal_blocks(merged, groups, count)
+    blocks[...] = weight.reshape(blocks.shape)
+    return merged, groups // count
+
+
+def _is_finite(array: Array) -> bool:
+    return bool(np.isfinite(reduce(SUM, array, tuple(range(array.ndim)))))
+
+
 def convolve(x: Array, weight: Array, bias: Array | None, windows: Windows, groups: int, size: Shape) -> Array:
+    weight, groups = _with_wide_groups(x, weight, groups)
     images, result = new_images(len(x), len(weight), size, x.dtype)
     weights = row_major(_by_group(weight, groups).transpose(0, 2, 3, 4, 1)).transpose(0, 2, 3, 1, 4)
     _correlate(channels_last(x), weights, None if bias is None else row_major(bias), images, as_pair(windows))
@@ -110,6 +140,7 @@ def convolve_transposed(
     grad: Array, weight: Array, bias: Array | None, windows: Windows, groups: int, size: Shape
 ) -> Array:
     """The gradient of `convolve` for an input of that size, plus a bias."""
+    weight, groups = _with_wide_groups(grad, weight, groups)
     images, result = new_images(len(grad), weight.shape[1] * groups, size, grad.dtype)
     weights = row_major(_by_group(weight, groups).transpose(0, 1, 3, 4, 2)).transpose(0, 2, 3, 1, 4)
     upstream, bias = channels_last(grad), None if bias is None else row_major(bias)
@@ -123,6 +154,9 @@ def weight_gradient(x: Array, grad: Array, windows: Windows, groups: int) -> Arr
     shape = (grad.shape[1], x.shape[1] // groups, *[window.taps for window in windows])
     if not (x.size and grad.size):
         return full(shape, 0, x.dtype)
+    if (count := _groups_to_merge(shape, groups)) > 1:
+        merged = weight_gradient(x, grad, windows, groups // count)
+        return row_major(_diagonal_blocks(merged, groups, count)).reshape(shape)
     x, grad, windows, team = channels_last(x), channels_last(grad), as_pair(windows), current_team()
     taps, channels, outputs = windows[0].taps * windows[1].taps, shape[1], shape[0] // groups
     if channels == outputs == 1:
@@ -136,7 +170,7 @@ def weight_gradient(x: Array, grad: Array, windows: Windows, groups: int) -> Arr
         padding = [window.padding for window in windows]
         _weight_gradient_by_winograd[x.dtype](team.board, memory, x, grad, filters, sums, *padding, block)
         total = _total(sums)
-        if np.isfinite(reduce(SUM, total, (0, 1))):
+        if _is_finite(total):
             return row_major(total.T).reshape(shape)
     # Threads take whole stretches of the patch if there are plenty, and otherwise a share of the pixels each.
     plenty = groups * taps * channels >= 4 * team.size * PATCH_SPAN
