@@ -45,6 +45,8 @@ def test_matmul(rows, columns, depth, batches, addend_kind, dtype, forms, count)
 
 @given(sides, sides, st.sampled_from([(), (1,), (3,)]), dtypes, layouts, threads)
 @example(700, 450, (), np.float32, PLAIN, 3)
+@example(1, 530, (), np.float32, PLAIN, 1)
+@example(1, 530, (3,), np.float64, ["strided", "transposed", "contiguous"], 2)
 def test_symmetric_products(order, depth, batch, dtype, forms, count):
     oni.set_num_threads(count)
     x, g = arrays([(*batch, order, depth), (*batch, order, order)], dtype, forms)

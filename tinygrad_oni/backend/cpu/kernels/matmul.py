@@ -128,7 +128,9 @@ def _fits(a: Array, b: Array, addend: Array, out: Array, form: int) -> bool:
     _, rows, columns, depth = _extents(a, out)
     if not (depth and _spans(a, out, rows, depth) and _spans(b, out, depth, columns)):
         return False
-    if (form == PLUS_TRANSPOSE and (rows != depth or step(a, 1) != 1)) or (form == SYMMETRIC and rows != columns):
+    if form == PLUS_TRANSPOSE and (rows != depth or (depth > 1 and step(a, 1) != 1)):
+        return False
+    if form == SYMMETRIC and rows != columns:
         return False
     if not address(addend.data):
         return True
