@@ -1,5 +1,6 @@
 """Reading CIFAR-10's two layouts, and augmenting it."""
 
+import io
 import os
 import pickle
 import shutil
@@ -102,3 +103,12 @@ def test_the_vgg_command(tmp_path, capsys):
     write_cifar_folder(tmp_path / "data")
     assert main(f"train vgg --g 1 --k 1 --epochs 2 --data {tmp_path}/data --out {tmp_path}/run".split()) == 0
     assert "epoch 2/2" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("opcodes", "cause"),
+    [(b"Nr\xff\xff\xff\x7f.", "numbers an object"), (b"\x96" + (2**35).to_bytes(8, "little") + b".", "only 1 remain")],
+)
+def test_a_damaged_pickle_cannot_ask_for_gigabytes(opcodes, cause):
+    with pytest.raises(RunError, match=cause):
+        cifar10.read_batch("data_batch_1", io.BytesIO(b"\x80\x05" + opcodes))

@@ -3,6 +3,7 @@
 import gzip
 import io
 import pickle
+import pickletools
 import tarfile
 import zlib
 from collections.abc import Iterator
@@ -47,6 +48,10 @@ class _DataUnpickler(pickle.Unpickler):
 
 
 def _from_pickle(data: bytes) -> Split:
+    # The unpickler allocates whatever a length or a memo index asks for, and this pass allocates only what is there.
+    for opcode, argument, _ in pickletools.genops(data):
+        if opcode.name.endswith("PUT") and int(argument or 0) > len(data):
+            raise ValueError(f"it numbers an object {argument:,} in a file of {len(data):,} bytes")
     batch = _DataUnpickler(io.BytesIO(data), encoding="bytes").load()  # Python 2's strings are bytes
     entries = {key.decode() if isinstance(key, bytes) else key: value for key, value in batch.items()}
     array = entries["data"]
