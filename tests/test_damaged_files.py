@@ -60,7 +60,8 @@ edits = st.lists(st.tuples(st.integers(-200, 900), st.integers(0, 3), st.binary(
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("kind", READERS)
-def test_damage_gives_only_clear_errors(kind, tmp_path):
+def test_damage_gives_only_clear_errors(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10**6)  # a header may claim a size that takes seconds to fill
     (make, read), refusal = READERS[kind], ValueError if kind == "safetensors" else RunError
     original, path, refusals = make(tmp_path), tmp_path / "file", []
     path.write_bytes(original)

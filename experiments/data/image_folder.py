@@ -43,7 +43,9 @@ def _read(path: Path) -> Image.Image:
             image = ImageOps.exif_transpose(stored)
         if image.mode.startswith("I"):  # 16-bit grey, which converting would clip instead of scale
             image = Image.fromarray((np.asarray(image) // 257).astype(np.uint8))
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise RunError(f"{path} is truncated, damaged or not an image: {error}") from None
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
