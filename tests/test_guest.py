@@ -109,7 +109,7 @@ def test_ctrl_c_at_any_moment_leaves_the_engine_sound():
         expected = gradient()
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         random.seed(0)
-        for _ in range(200):
+        for _ in range(1500):
             try:
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-3))
                 while True:

@@ -177,3 +177,11 @@ def test_training_after_evaluation_reaches_the_weight():
 def test_bad_settings_are_named(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()
+
+
+def test_a_wide_layer_with_one_output_trains():
+    layer, x = nn.ONILinear(2048, 1, scale=1, center=False), oni.randn(3, 2048)
+    weight = layer.weight.detach().clone().requires_grad_()
+    layer(x).sum().backward()
+    (x @ (weight / weight.norm()).T).sum().backward()
+    assert oni.allclose(layer.weight.grad, weight.grad, atol=1e-4)

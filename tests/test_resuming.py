@@ -56,7 +56,9 @@ def test_a_run_killed_at_random_moments_ends_the_same(data, tmp_path):
 @pytest.mark.parametrize(
     "command", [f"{TRAIN} --epochs 2", "train vgg --g 1 --k 1 --data cifar --batch-size 4 --epochs 3"]
 )
-def test_ctrl_c_saves_within_an_epoch(command, data, tmp_path, monkeypatch, capsys):
+def test_ctrl_c_saves_within_an_epoch(command, data, tmp_path, monkeypatch, capsys, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     write_cifar_folder(tmp_path / "cifar")
     main(f"{command} --out whole".split())
     step, steps = Classifier.train_step, []

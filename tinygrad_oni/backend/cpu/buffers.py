@@ -115,7 +115,8 @@ def empty(shape: Shape, dtype: DType) -> Array:
     except IndexError:
         shelf, pages = _larger_block(shelf) or (shelf, shelf.new_block())
     array: Array = np.ndarray(shape, dtype, pages)
-    lease = shelf.leases[id(pages)] = _Lease(array, shelf.take_back)
+    key = id(pages)  # Ctrl-C is raised after calls, so none may come between making the lease and completing it
+    lease = shelf.leases[key] = _Lease(array, shelf.take_back)
     lease.pages = pages
     return array
 
