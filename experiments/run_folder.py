@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tinygrad_oni.utils.files import write_atomically
+from tinygrad_oni.utils.files import remove_drafts, write_atomically
 from tinygrad_oni.utils.serialization import load, save
 
 from . import ranks
@@ -54,8 +54,7 @@ class Checkpoint:
 
     def _read_file(self) -> dict[str, Any] | None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        for leftover in self.path.parent.glob(".*.partial"):  # from a run that was killed while writing
-            leftover.unlink()
+        remove_drafts(self.path.parent)
         return read_saved(self.path, "settings", "state") if self.path.exists() else None
 
     def read(self) -> dict[str, Any] | None:

@@ -8,7 +8,7 @@ import os
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import ROOT, assert_same
+from helpers import ROOT, assert_same, run_python
 from hypothesis import given, strategies as st
 
 import tinygrad_oni as oni
@@ -79,3 +79,32 @@ def test_a_newer_format_is_named():
 def test_a_truncated_file_is_refused(length):
     with pytest.raises(ValueError, match="damaged, or is not a safetensors file"):
         oni.load(io.BytesIO(saved(everything())[:length]))
+
+
+def test_tensors_from_a_file_are_writable_and_outlive_it(tmp_path):
+    oni.save({"x": oni.ones(5000), "n": oni.tensor(3), "none": oni.ones(0, 2)}, tmp_path / "file")
+    loaded = oni.load(tmp_path / "file")
+    (tmp_path / "file").write_bytes(b"")
+    assert (loaded["x"].mul_(2).sum().item(), loaded["n"].add_(1).item(), loaded["none"].shape) == (10_000, 4, (0, 2))
+
+
+def test_a_file_keeps_its_permissions_and_a_new_one_gets_the_usual(tmp_path):
+    (tmp_path / "usual").touch()
+    (tmp_path / "private").touch(0o600)
+    for name in "new", "private":
+        oni.save(oni.ones(1), tmp_path / name)
+    usual, new, private = ((tmp_path / name).stat().st_mode & 0o777 for name in ("usual", "new", "private"))
+    assert (new, private) == (usual, 0o600)
+
+
+def test_a_write_that_the_system_refuses_is_an_os_error(tmp_path):
+    program = f"""
+        import resource, tinygrad_oni as oni
+        x, save = oni.ones(10_000), oni.save
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        try:
+            save(x, {str(tmp_path / "file")!r})
+        except OSError as error:
+            print(error.strerror, error.filename)
+    """
+    assert (run_python(program), os.listdir(tmp_path)) == (f"File too large {tmp_path / 'file'}\n", [])

@@ -1,22 +1,39 @@
 """Writing a file so that it is either complete or unchanged."""
 
+import contextlib
 import os
-import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+
+DRAFT_SUFFIX = ".partial"
+
+
+@contextlib.contextmanager
+def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A path to write to, whose file replaces `path` at the end. Until then, only this user can read it."""
+    target = Path(path).resolve()  # through a symbolic link, as open() would go
+    try:
+        with tempfile.TemporaryDirectory(DRAFT_SUFFIX, ".", target.parent) as folder:
+            draft = Path(folder, "draft")
+            draft.touch()
+            mode = (target if target.is_file() else draft).stat().st_mode
+            yield draft
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+            draft.chmod(mode)
+            draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
-    target = Path(path).resolve()  # through a symbolic link, as open() would go
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
-    try:
-        with draft.open("xb") as file:
-            if target.is_file():
-                draft.chmod(target.stat().st_mode)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with drafting(path) as draft:
+        draft.write_bytes(content)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those of a process that was killed while writing."""
+    for leftover in folder.glob(f".*{DRAFT_SUFFIX}"):
+        shutil.rmtree(leftover, ignore_errors=True)

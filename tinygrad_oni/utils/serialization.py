@@ -1,7 +1,9 @@
 """`save` and `load`, on safetensors. The format is described in docs/saving.md."""
 
+import contextlib
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -14,7 +16,7 @@ from ..backend.types import Array
 from ..conversion import to_array
 from ..devices import DeviceLike, check_device
 from ..tensor import Tensor, wrap
-from .files import write_atomically
+from .files import drafting
 
 FORMAT_VERSION = 1
 MAX_DEPTH = 100
@@ -79,11 +81,16 @@ def save(obj: Any, f: File) -> None:
     """Write tensors, arrays, numbers and strings, nested in dicts, lists and tuples. A path is replaced atomically."""
     arrays: dict[str, Array] = {}
     contents = json.dumps({"version": FORMAT_VERSION, "data": _describe(obj, (), arrays)})
-    data = safetensors.numpy.save(arrays, {_METADATA_KEY: contents, "format": "pt"})
-    if isinstance(f, str | os.PathLike):
-        write_atomically(f, data)
-    else:
-        f.write(data)
+    metadata = {_METADATA_KEY: contents, "format": "pt"}
+    if not isinstance(f, str | os.PathLike):
+        f.write(safetensors.numpy.save(arrays, metadata))
+        return
+    with drafting(f) as draft:
+        try:
+            safetensors.numpy.save_file(arrays, draft, metadata)
+        except safetensors.SafetensorError as error:
+            number = re.search(r"os error (\d+)", str(error))
+            raise OSError(number and int(number[1]), os.strerror(int(number[1])) if number else str(error)) from None
 
 
 def _decode(name: str, entry: dict[str, Any]) -> Array:
@@ -96,14 +103,26 @@ def _decode(name: str, entry: dict[str, Any]) -> Array:
     return to_array(array, np.dtype(bool) if kind == "BOOL" else np.dtype(np.float32) if kind == "F16" else None)
 
 
-def _parse(data: bytes) -> Any:
+def _read(f: File) -> tuple[dict[str, Array], dict[str, str] | None]:
+    """The arrays and the metadata."""
+    if isinstance(f, str | os.PathLike) and os.path.isfile(f):
+        # This way takes one copy instead of three. The other converts types, and explains what is wrong with a file.
+        with contextlib.suppress(safetensors.SafetensorError, OSError), safetensors.safe_open(f, "np") as file:
+            names = sorted(file.keys())
+            if all(file.get_slice(name).get_dtype() in _STORED.keys() - {"F16", "BF16", "BOOL"} for name in names):
+                return {name: file.get_tensor(name) for name in names}, file.metadata()
+    data = Path(f).read_bytes() if isinstance(f, str | os.PathLike) else f.read()
     if data.startswith((b"PK\x03\x04", b"\x80\x02\x8a\x0a")):
         raise ValueError(
             "it is a zip or pickle file, as torch.save writes. Save it with safetensors.torch.save_file instead"
         )
     arrays = {name: _decode(name, entry) for name, entry in sorted(safetensors.deserialize(data))}
-    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    contents = (header.get("__metadata__") or {}).get(_METADATA_KEY)
+    return arrays, json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")]).get("__metadata__")
+
+
+def _parse(f: File) -> Any:
+    arrays, metadata = _read(f)
+    contents = (metadata or {}).get(_METADATA_KEY)
     if contents is None:
         return {name: wrap(array) for name, array in arrays.items()}
     saved = json.loads(contents)
@@ -118,10 +137,9 @@ def load(f: File, map_location: DeviceLike = None, *, weights_only: bool = True)
     No file can run code, so `weights_only` holds whatever its value.
     """
     check_device(map_location)
-    data = Path(f).read_bytes() if isinstance(f, str | os.PathLike) else f.read()
     name = os.fspath(f) if isinstance(f, str | os.PathLike) else "this file"
     try:
-        return _parse(data)
+        return _parse(f)
     except ValueError as error:
         raise ValueError(f"cannot load {name}: {error}") from None
     except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError) as error:
