@@ -1,7 +1,7 @@
 """Normalisation layers."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor
@@ -160,35 +160,32 @@ class GroupNorm(_Normalization):
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
-class LayerNorm(_Normalization):
-    """Standardises over the last dimensions, which have `normalized_shape`."""
-
+class _TrailingNorm(_Normalization):
     _printed = "normalized_shape", "eps", "elementwise_affine"
 
     def __init__(
         self,
         normalized_shape: int | Sequence[int],
-        eps: float = 1e-5,
+        eps: Any = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
         device: DeviceLike = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.normalized_shape, self.eps, self.elementwise_affine = (
-            integers((normalized_shape,)),
-            eps,
-            elementwise_affine,
-        )
+        self.normalized_shape = integers((normalized_shape,))
+        self.eps, self.elementwise_affine = eps, elementwise_affine
         super().__init__(self.normalized_shape, elementwise_affine, bias, device, dtype)
+
+
+class LayerNorm(_TrailingNorm):
+    """Standardises over the last dimensions, which have `normalized_shape`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
-class RMSNorm(_Normalization):
+class RMSNorm(_TrailingNorm):
     """Divides by the root mean square over the last dimensions, which have `normalized_shape`."""
-
-    _printed = LayerNorm._printed
 
     def __init__(
         self,
@@ -198,12 +195,7 @@ class RMSNorm(_Normalization):
         device: DeviceLike = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.normalized_shape, self.eps, self.elementwise_affine = (
-            integers((normalized_shape,)),
-            eps,
-            elementwise_affine,
-        )
-        super().__init__(self.normalized_shape, elementwise_affine, False, device, dtype)
+        super().__init__(normalized_shape, eps, elementwise_affine, False, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)

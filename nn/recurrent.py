@@ -1,14 +1,14 @@
 """Recurrent layers, and the cells that take one step of them."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor
 from tinygrad_oni.devices import DeviceLike
 from tinygrad_oni.dtypes import DTypeLike
+from tinygrad_oni.ops import cells, recurrence
 from tinygrad_oni.ops.arguments import expect_choice
-from tinygrad_oni.ops.matmul import product
 
 from . import functional as F, init
 from .module import Module
@@ -18,8 +18,7 @@ State = tuple[Tensor, ...]  # (h,), or for an LSTM (h, c)
 
 
 class _Recurrent(Module):
-    _gates: ClassVar[int]
-    _states: ClassVar[int] = 1
+    _cell: cells.Cell
     _printed: tuple[str, ...] = "input_size", "hidden_size", "bias"
 
     def __init__(
@@ -33,7 +32,7 @@ class _Recurrent(Module):
     ) -> None:
         """`inputs` gives the input size for each suffix of the parameters' names."""
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
-        rows = self._gates * hidden_size
+        rows = self._cell.gates * hidden_size
         for suffix, size in inputs.items():
             shapes = {
                 "weight_ih": (rows, size),
@@ -52,63 +51,48 @@ class _Recurrent(Module):
         for parameter in self.parameters():
             init.uniform_(parameter, -1 / math.sqrt(self.hidden_size), 1 / math.sqrt(self.hidden_size))
 
-    def _step(self, projected: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
-        raise NotImplementedError
-
-    def _scan(self, sequence: Tensor, state: State, suffix: str) -> tuple[list[Tensor], State]:
+    def _scan(self, sequence: Tensor, state: State, suffix: str) -> tuple[Tensor, State]:
         """Each step's h for (L, N, size), and the last state. The inputs of all steps are projected at once."""
         weight_ih, weight_hh, bias_ih, bias_hh = (
             getattr(self, name + suffix) for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
         )
-        if bias_hh is not None and not isinstance(self, _Gated):
+        if bias_hh is not None and not self._cell.separate:
             bias_ih, bias_hh = bias_ih + bias_hh, None
-        order, outputs = -1 if suffix.endswith("reverse") else 1, []
-        for projected in oni.unbind(F.linear(sequence, weight_ih, bias_ih))[::order]:
-            state = self._step(projected, state, weight_hh, bias_hh)
-            outputs.append(state[0])
-        return outputs[::order], state
+        reverse = suffix.endswith("reverse")
+        projected = F.linear(sequence.flip(0) if reverse else sequence, weight_ih, bias_ih)
+        outputs, *last = recurrence.scan(self._cell, projected, weight_hh, bias_hh, *state)
+        return outputs.flip(0) if reverse else outputs, tuple(last)
 
     def _initial_state(self, hx: Any, shape: tuple[int, ...], input: Tensor) -> State:
         state = (
-            (input.new_zeros(shape),) * self._states if hx is None else (hx,) if isinstance(hx, Tensor) else tuple(hx)
+            (input.new_zeros(shape),) * self._cell.states
+            if hx is None
+            else (hx,)
+            if isinstance(hx, Tensor)
+            else tuple(hx)
         )
-        if input.shape[-1] != self.input_size or [x.shape for x in state] != [shape] * self._states:
+        if input.shape[-1] != self.input_size or [x.shape for x in state] != [shape] * self._cell.states:
             raise RuntimeError(
-                f"{type(self).__name__} needs {self.input_size} features and {self._states} state of shape {shape}, "
-                f"but got an input of shape {input.shape} and {[x.shape for x in state]}"
+                f"{type(self).__name__} needs {self.input_size} features and {self._cell.states} state of shape "
+                f"{shape}, but got an input of shape {input.shape} and {[x.shape for x in state]}"
             )
         return state
 
 
 class _Simple(_Recurrent):
-    _gates = 1
-    nonlinearity: str
+    nonlinearity = "tanh"
 
-    def _step(self, projected: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
-        total = product(state[0], weight, flip_b=True, addend=projected)
-        return (total.tanh() if self.nonlinearity == "tanh" else total.relu(),)
+    @property
+    def _cell(self) -> cells.Cell:  # type: ignore[override]
+        return cells.TANH if self.nonlinearity == "tanh" else cells.RELU
 
 
 class _Gated(_Recurrent):
-    _gates = 3
-
-    def _step(self, projected: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
-        sizes = [2 * self.hidden_size, self.hidden_size]
-        (x_gates, x_new), (h_gates, h_new) = (
-            oni.split(projected, sizes, 1),
-            oni.split(F.linear(state[0], weight, bias), sizes, 1),
-        )
-        reset, keep = oni.chunk((x_gates + h_gates).sigmoid(), 2, 1)
-        return (oni.addcmul(x_new, reset, h_new).tanh().lerp(state[0], keep),)
+    _cell = cells.GRU
 
 
 class _LongShortTerm(_Recurrent):
-    _gates, _states = 4, 2
-
-    def _step(self, projected: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
-        admit, keep, new, emit = oni.chunk(product(state[0], weight, flip_b=True, addend=projected), 4, 1)
-        cell = oni.addcmul(keep.sigmoid() * state[1], admit.sigmoid(), new.tanh())
-        return emit.sigmoid() * cell.tanh(), cell
+    _cell = cells.LSTM
 
 
 class _Cell(_Recurrent):
@@ -177,8 +161,7 @@ class _Layers(_Recurrent):
         for layer in range(self.num_layers):
             x = F.dropout(x, self.dropout, self.training) if layer else x
             scans = [self._scan(x, next(starts), f"_l{layer}{way}") for way in self._directions]
-            halves = [oni.stack(outputs) for outputs, _ in scans]
-            x = oni.cat(halves, 2) if self.bidirectional else halves[0]
+            x = oni.cat([outputs for outputs, _ in scans], 2) if self.bidirectional else scans[0][0]
             ends += [state for _, state in scans]
         final = tuple(oni.stack(states).view(shape) for states in zip(*ends))
         output = x.squeeze(1) if input.ndim == 2 else x.transpose(0, 1) if self.batch_first else x

@@ -1,13 +1,13 @@
 """Each update rule, once, as one pass over a parameter and its state. The classes and the functions both call these."""
 
-import functools
-import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from tinygrad_oni import backend
 from tinygrad_oni.backend import Formula
-from tinygrad_oni.backend.types import Array, DType
+from tinygrad_oni.backend.types import Array
 
 _TINY = {np.dtype(kind): float(np.finfo(kind).tiny) for kind in (np.float32, np.float64)}
 
@@ -23,7 +23,7 @@ def _sgd(xp: Any, w: Any, grad: Any, sign: Any, decay: Any, lr: Any) -> Any:
 
 
 def sgd(w: Array, grad: Array, lr: float, weight_decay: float = 0.0, maximize: bool = False) -> None:
-    _sgd.update((w,), grad, (-1.0 if maximize else 1.0, weight_decay, lr))
+    backend.update(_sgd, (w,), (w, grad), (-1.0 if maximize else 1.0, weight_decay, lr))
 
 
 @Formula
@@ -47,7 +47,7 @@ def momentum(
 ) -> None:
     """velocity = momentum velocity + push grad, and then w += by_velocity velocity + by_grad grad."""
     numbers = -1.0 if maximize else 1.0, weight_decay, momentum, push, by_velocity, by_grad, _TINY.get(w.dtype, 0.0)
-    _momentum.update((w, velocity), grad, numbers)
+    backend.update(_momentum, (w, velocity), (w, velocity, grad), numbers)
 
 
 def _rmsprop_step(xp: Any, w: Any, square: Any, mean: Any, velocity: Any, grad: Any, *numbers: Any) -> Any:
@@ -83,10 +83,10 @@ def rmsprop(
     sign, centering = -1.0 if maximize else 1.0, float(mean is not None)
     numbers = sign, weight_decay, keep, take, centering, momentum, lr, eps, _TINY.get(w.dtype, 0.0)
     if mean is None and velocity is None:
-        _rmsprop.update((w, square), grad, numbers)
+        backend.update(_rmsprop, (w, square), (w, square, grad), numbers)
     else:
-        extras = (np.zeros_like(w) if state is None else state for state in (mean, velocity))
-        _rmsprop_with_options.update((w, square, *extras), grad, numbers)
+        extras = tuple(backend.full(w.shape, 0, w.dtype) if state is None else state for state in (mean, velocity))
+        backend.update(_rmsprop_with_options, (w, square, *extras), (w, square, *extras, grad), numbers)
 
 
 def _adam_step(xp: Any, w: Any, m: Any, v: Any, peak: Any, grad: Any, *numbers: Any) -> Any:
@@ -103,30 +103,7 @@ _adam = Formula(lambda xp, w, m, v, *rest: _adam_step(xp, w, m, v, None, *rest))
 _amsgrad = Formula(_adam_step)
 
 
-@functools.lru_cache(maxsize=8)  # all parameters of a group ask for the same
-def _adam_numbers(
-    dtype: DType,
-    step: float,
-    lr: float,
-    beta1: float,
-    beta2: float,
-    eps: float,
-    weight_decay: float,
-    decoupled: bool,
-    maximize: bool,
-) -> tuple[float, ...]:
-    decay, shrink = (0.0, 1 - lr * weight_decay) if decoupled else (weight_decay, 1.0)
-    correction = math.sqrt(1 - beta2**step)  # of sqrt(v), moved into the rate and eps to save a division
-    rate, sign = lr * correction / (1 - beta1**step), -1.0 if maximize else 1.0
-    return sign, decay, shrink, beta1, 1 - beta1, beta2, 1 - beta2, rate, eps * correction, _TINY.get(dtype, 0.0)
-
-
 def adam(
-    w: Array,
-    m: Array,
-    v: Array,
-    grad: Array,
-    step: float,
     lr: float,
     beta1: float,
     beta2: float,
@@ -134,11 +111,14 @@ def adam(
     weight_decay: float = 0.0,
     decoupled: bool = False,
     maximize: bool = False,
-    peak: Array | None = None,
-) -> None:
-    """`step` counts from 1. With `peak`, the largest v so far, this is AMSGrad."""
-    numbers = _adam_numbers(w.dtype, step, lr, beta1, beta2, eps, weight_decay, decoupled, maximize)
-    if peak is None:
-        _adam.update((w, m, v), grad, numbers)
-    else:
-        _amsgrad.update((w, m, v, peak), grad, numbers)
+) -> Callable[[tuple[Array, ...], Array, int], None]:
+    """`update((w, m, v), grad, step)`, where `step` counts from 1. With the largest v so far as a fourth, AMSGrad."""
+    decay, shrink = (0.0, 1 - lr * weight_decay) if decoupled else (weight_decay, 1.0)
+    fixed = -1.0 if maximize else 1.0, decay, shrink, beta1, 1 - beta1, beta2, 1 - beta2
+
+    def update(state: tuple[Array, ...], grad: Array, step: int) -> None:
+        correction = (1 - beta2**step) ** 0.5  # of sqrt(v), moved into the rate and eps to save a division
+        numbers = lr * correction / (1 - beta1**step), eps * correction, _TINY.get(grad.dtype, 0.0)
+        backend.update(_adam if len(state) == 3 else _amsgrad, state, (*state, grad), fixed + numbers)
+
+    return update

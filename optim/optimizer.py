@@ -7,9 +7,12 @@ from typing import Any
 
 from tinygrad_oni import Tensor, enable_grad, zeros_like
 from tinygrad_oni.autograd.api import clear_gradients
+from tinygrad_oni.autograd.node import tick
 from tinygrad_oni.backend.types import Array
 
 Group = dict[str, Any]
+State = dict[str, Any]
+Update = Callable[[Tensor, Array, State], None]  # changes a parameter and its state, given its gradient
 Params = Iterable[Tensor] | Iterable[Group]
 
 _FRACTIONS = "betas", "alpha"
@@ -17,7 +20,7 @@ _NOT_NEGATIVE = "lr", "eps", "momentum", "weight_decay", "lr_decay", "initial_ac
 
 
 class Optimizer:
-    """Subclasses either override `step`, as in PyTorch, or write `_update` for one parameter."""
+    """Subclasses either override `step`, as in PyTorch, or write `_rule`, which reads a group's settings."""
 
     def __init__(self, params: Params, defaults: Group) -> None:
         if isinstance(params, Tensor):
@@ -66,13 +69,14 @@ class Optimizer:
         """Update each parameter that has a gradient. A closure that computes the gradients is called first."""
         loss = None if closure is None else enable_grad()(closure)()
         for group in self.param_groups:
+            update, now = self._rule(group), tick()
             for parameter in group["params"]:
                 if parameter._grad is not None:
-                    parameter._own_storage().mark_written()
-                    self._update(parameter, parameter._grad._array, self.state[parameter], group)
+                    (parameter._storage or parameter._own_storage()).written = now
+                    update(parameter, parameter._grad._array, self.state[parameter])
         return loss
 
-    def _update(self, parameter: Tensor, grad: Array, state: dict[str, Any], group: Group) -> None:
+    def _rule(self, group: Group) -> Update:
         raise NotImplementedError(f"{type(self).__name__} must define step")
 
     @staticmethod

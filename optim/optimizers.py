@@ -6,9 +6,7 @@ from tinygrad_oni import Tensor, full_like
 from tinygrad_oni.backend.types import Array
 
 from . import kernels
-from .optimizer import Group, Optimizer, Params
-
-State = dict[str, Any]
+from .optimizer import Group, Optimizer, Params, State, Update
 
 
 def _settings(arguments: dict[str, Any]) -> Group:
@@ -43,17 +41,18 @@ class SGD(Optimizer):
         if group["nesterov"] and (not group["momentum"] or group["dampening"]):
             raise ValueError("Nesterov momentum needs a momentum and no dampening")
 
-    def _update(self, parameter: Tensor, grad: Array, state: State, group: Group) -> None:
-        w, lr, momentum = parameter._array, group["lr"], group["momentum"]
+    def _rule(self, group: Group) -> Update:
+        lr, momentum, decay, maximize = group["lr"], group["momentum"], group["weight_decay"], group["maximize"]
         if not momentum:
-            kernels.sgd(w, grad, lr, group["weight_decay"], group["maximize"])
-            return
-        push = 1.0 if state.get("momentum_buffer") is None else 1 - group["dampening"]
+            return lambda parameter, grad, _: kernels.sgd(parameter._array, grad, lr, decay, maximize)
         by_velocity, by_grad = (-lr * momentum, -lr) if group["nesterov"] else (-lr, 0.0)
-        velocity = self._buffer(state, "momentum_buffer", parameter)
-        kernels.momentum(
-            w, velocity, grad, momentum, push, by_velocity, by_grad, group["weight_decay"], group["maximize"]
-        )
+
+        def update(parameter: Tensor, grad: Array, state: State) -> None:
+            push = 1.0 if state.get("momentum_buffer") is None else 1 - group["dampening"]
+            velocity = self._buffer(state, "momentum_buffer", parameter)
+            kernels.momentum(parameter._array, velocity, grad, momentum, push, by_velocity, by_grad, decay, maximize)
+
+        return update
 
 
 class RMSprop(Optimizer):
@@ -74,22 +73,24 @@ class RMSprop(Optimizer):
     ) -> None:
         super().__init__(params, _settings(locals()))
 
-    def _update(self, parameter: Tensor, grad: Array, state: State, group: Group) -> None:
-        state["step"] = state.get("step", 0) + 1
-        kernels.rmsprop(
-            parameter._array,
-            self._buffer(state, "square_avg", parameter),
-            grad,
+    def _rule(self, group: Group) -> Update:
+        settings = (
             group["lr"],
             group["alpha"],
             1 - group["alpha"],
             group["eps"],
             group["weight_decay"],
             group["maximize"],
-            self._buffer(state, "grad_avg", parameter) if group["centered"] else None,
-            self._buffer(state, "momentum_buffer", parameter) if group["momentum"] else None,
-            group["momentum"],
         )
+
+        def update(parameter: Tensor, grad: Array, state: State) -> None:
+            state["step"] = state.get("step", 0) + 1
+            square = self._buffer(state, "square_avg", parameter)
+            mean = self._buffer(state, "grad_avg", parameter) if group["centered"] else None
+            velocity = self._buffer(state, "momentum_buffer", parameter) if group["momentum"] else None
+            kernels.rmsprop(parameter._array, square, grad, *settings, mean, velocity, group["momentum"])
+
+        return update
 
 
 class Adagrad(Optimizer):
@@ -110,22 +111,17 @@ class Adagrad(Optimizer):
     ) -> None:
         super().__init__(params, _settings(locals()))
 
-    def _update(self, parameter: Tensor, grad: Array, state: State, group: Group) -> None:
-        if not state:
-            state.update(step=0, sum=full_like(parameter, group["initial_accumulator_value"]))
-        lr = group["lr"] / (1 + state["step"] * group["lr_decay"])
-        state["step"] += 1
-        kernels.rmsprop(
-            parameter._array,
-            state["sum"]._array,
-            grad,
-            lr,
-            1.0,
-            1.0,
-            group["eps"],
-            group["weight_decay"],
-            group["maximize"],
-        )
+    def _rule(self, group: Group) -> Update:
+        settings = group["eps"], group["weight_decay"], group["maximize"]
+
+        def update(parameter: Tensor, grad: Array, state: State) -> None:
+            if not state:
+                state.update(step=0, sum=full_like(parameter, group["initial_accumulator_value"]))
+            lr = group["lr"] / (1 + state["step"] * group["lr_decay"])
+            state["step"] += 1
+            kernels.rmsprop(parameter._array, state["sum"]._array, grad, lr, 1.0, 1.0, *settings)
+
+        return update
 
 
 class Adam(Optimizer):
@@ -147,24 +143,19 @@ class Adam(Optimizer):
     ) -> None:
         super().__init__(params, _settings(locals()))
 
-    def _update(self, parameter: Tensor, grad: Array, state: State, group: Group) -> None:
-        step = state["step"] = state.get("step", 0) + 1
-        beta1, beta2 = group["betas"]
-        kernels.adam(
-            parameter._array,
-            self._buffer(state, "exp_avg", parameter),
-            self._buffer(state, "exp_avg_sq", parameter),
-            grad,
-            step,
-            float(group["lr"]),
-            beta1,
-            beta2,
-            group["eps"],
-            group["weight_decay"],
-            group["decoupled_weight_decay"],
-            group["maximize"],
-            self._buffer(state, "max_exp_avg_sq", parameter) if group["amsgrad"] else None,
-        )
+    def _rule(self, group: Group) -> Update:
+        (beta1, beta2), decay = group["betas"], (group["weight_decay"], group["decoupled_weight_decay"])
+        adam = kernels.adam(float(group["lr"]), beta1, beta2, group["eps"], *decay, group["maximize"])
+        names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
+
+        def update(parameter: Tensor, grad: Array, state: State) -> None:
+            step = state["step"] = state.get("step", 0) + 1
+            arrays = [parameter._array]
+            for name in names:
+                arrays.append(state[name]._array if name in state else self._buffer(state, name, parameter))
+            adam(tuple(arrays), grad, step)
+
+        return update
 
 
 class AdamW(Adam):

@@ -60,7 +60,6 @@ def adam(w: Array, dw: Array, config: Config | None = None) -> tuple[Array, Conf
     """Adam, with the moving averages `m` and `v` and the step count `t`."""
     w, dw, config = _start(w, dw, config, ("m", "v"), learning_rate=1e-3, beta1=0.9, beta2=0.999, epsilon=1e-8, t=0)
     config["t"] += 1
-    kernels.adam(
-        w, config["m"], config["v"], dw, *[config[key] for key in ("t", "learning_rate", "beta1", "beta2", "epsilon")]
-    )
+    update = kernels.adam(*[config[key] for key in ("learning_rate", "beta1", "beta2", "epsilon")])
+    update((w, config["m"], config["v"]), dw, config["t"])
     return w, config

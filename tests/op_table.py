@@ -258,7 +258,15 @@ OPS = [
     F("group_norm", given((2, 4, 3), 2, (4,), (4,)), eps=0.1),
     F("layer_norm", given(CUBE, [3, 4], MATRIX, MATRIX), eps=0.1),
     F("rms_norm", given(CUBE, [4], (4,)), eps=0.1),
+    F("layer_norm", given((5, 19), [19], (19,), (19,)), eps=0.1),
+    F("rms_norm", given((2, 3, 17), [17]), eps=0.1),
+    *[F(name, one((5, 4, 6)), dim=dim) for name in ["softmax", "log_softmax"] for dim in (0, 2)],
     # Losses
+    *[
+        F(name, given((9, 8), indices((9,), 8)), **options)
+        for name in ["cross_entropy", "nll_loss"]
+        for options in [{}, {"ignore_index": 7, "reduction": "sum"}]
+    ],
     *[F(name, given(MATRIX, MATRIX)) for name in ["mse_loss", "l1_loss", "huber_loss", "smooth_l1_loss"]],
     F("kl_div", given(MATRIX, tensors(MATRIX, domain="probability")), reduction="batchmean"),
     F("binary_cross_entropy", given(*[tensors(MATRIX, domain="probability")] * 2)),

@@ -1,4 +1,4 @@
-"""Convolution and max pooling against naive loops, over random geometries, between guard pages."""
+"""Convolution and pooling against naive loops, over random geometries, between guard pages."""
 
 import itertools
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from hypothesis import example, given, settings, strategies as st
 import tinygrad_oni as oni
 from tinygrad_oni import backend
 from tinygrad_oni.backend import Window
-from tinygrad_oni.backend.cpu import convolution
+from tinygrad_oni.backend.cpu import convolution, patches
 
 pytestmark = pytest.mark.usefixtures("guarded_results", "restore_threads")
 more_examples = settings(max_examples=3 * settings().max_examples)
@@ -75,7 +75,7 @@ def winograd(batch, channels, outputs, size, padding=1):
 
 @st.composite
 def geometries(draw):
-    kind = draw(st.sampled_from(["general", "winograd", "depthwise", "narrow groups"]))
+    kind = draw(st.sampled_from(["general", "winograd", "depthwise", "narrow groups", "few pixels"]))
     widths = st.integers(1, 9) | st.sampled_from([16, 33, 70, 130])
     if kind == "winograd":
         return winograd(
@@ -88,6 +88,10 @@ def geometries(draw):
         st.tuples(*[st.builds(Window, st.integers(1, 4), st.integers(1, 3), st.integers(0, 3), st.integers(1, 3))] * 2)
     )
     size = tuple(max(1, w.dilation * (w.taps - 1) + 1 - 2 * w.padding) + draw(st.integers(0, 12)) for w in windows)
+    if kind == "few pixels":
+        return Geometry(
+            draw(st.integers(1, 2)), 1, draw(st.integers(60, 130)), draw(st.integers(260, 300)), size, windows
+        )
     counts = (draw(widths), 1, 1) if kind == "depthwise" else (draw(st.integers(1, 3)), draw(widths), draw(widths))
     if kind == "narrow groups":
         counts = draw(st.tuples(st.integers(2, 24), st.integers(1, 5), st.integers(1, 5)))
@@ -139,6 +143,14 @@ def test_convolution_and_its_gradients(geometry, dtype, threads):
     check(compiled(geometry, *operands), naive(geometry, *operands), dtype)
 
 
+@pytest.mark.parametrize("windows", [(Window(3, 1, 1, 1),) * 2, (Window(2, 3, 2, 2), Window(4, 2, 0, 1))])
+def test_deep_layers_with_few_pixels(windows):
+    geometry = Geometry(2, 1, 70, 130, (7, 9), windows)
+    operands = geometry.operands(np.float32)
+    assert patches.suits(operands[1].shape, windows, 2, geometry.output_size, 1)
+    check(compiled(geometry, *operands), naive(geometry, *operands), np.float32)
+
+
 @pytest.mark.parametrize("value", [np.inf, np.nan, 1e38])
 def test_winograd_spreads_no_inf_or_nan(value):
     geometry = winograd(8, 64, 64, (12, 12))
@@ -171,3 +183,16 @@ def test_max_pooling(geometry, dtype, threads):
     maxima, taps = backend.max_pool(guarded(x), geometry.windows, geometry.output_size)
     back = backend.max_pool_transposed(guarded(grad), taps, geometry.windows, geometry.size)
     check([maxima, back], [candidates.max(0), geometry.unpadded(routed)], dtype)
+
+
+@given(geometries(), st.sampled_from([np.float32, np.float64]), st.integers(1, 3))
+def test_sum_pooling(geometry, dtype, threads):
+    oni.set_num_threads(threads)
+    x = geometry.operands(dtype)[0]
+    padded, places = geometry.padded(x), [seen for _, seen in geometry.taps()]
+    grad, routed = random(*padded[places[0]].shape, dtype=dtype), np.zeros_like(padded)
+    for seen in places:
+        routed[seen] += grad
+    sums = backend.sum_pool(guarded(x), geometry.windows, geometry.output_size, 0.5)
+    back = backend.sum_pool_transposed(guarded(grad), geometry.windows, geometry.size, 0.5)
+    check([sums, back], [sum(padded[seen] for seen in places) / 2, geometry.unpadded(routed) / 2], dtype)

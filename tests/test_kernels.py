@@ -8,6 +8,7 @@ from hypothesis import example, given, strategies as st
 
 import tinygrad_oni as oni
 from tinygrad_oni import backend
+from tinygrad_oni.backend.rows import RowMath
 from tinygrad_oni.testing import broadcastable_shapes, laid_out, shapes
 from tinygrad_oni.testing.strategies import LAYOUTS
 
@@ -35,6 +36,8 @@ def check(actual, expected, dtype, scale=None):
 @example(1100, 300, 900, ((), ()), 1, np.float32, ["transposed", "contiguous", "contiguous"], 2)
 @example(25, 100, 3072, ((), ()), 1, np.float32, ["contiguous", "transposed", "contiguous"], 2)
 @example(64, 128, 64, ((9,), (9,)), 2, np.float64, PLAIN, 2)
+@example(1, 301, 785, ((), ()), 1, np.float32, ["contiguous", "transposed", "contiguous"], 2)
+@example(2, 7, 45, ((3,), (3,)), 2, np.float64, ["contiguous", "transposed", "contiguous"], 1)
 def test_matmul(rows, columns, depth, batches, addend_kind, dtype, forms, count):
     oni.set_num_threads(count)
     addend_shape = [(), (columns,), (rows, columns), (rows, 1)][addend_kind]
@@ -65,9 +68,18 @@ FORMULA = backend.Formula(lambda xp, a, b, c: xp.where(a > b, xp.exp(a) * c, xp.
 def test_elementwise(sizes, dtype, forms, count):
     oni.set_num_threads(count)
     a, b = arrays(sizes, dtype, forms)
-    check(FORMULA.evaluate([a, b, 0.5]), np.asarray(FORMULA.function(np, a.astype(float), b, 0.5)), dtype)
+    check(backend.evaluate(FORMULA, [a, b, 0.5]), np.asarray(FORMULA.function(np, a.astype(float), b, 0.5)), dtype)
     check(backend.apply(np.subtract, a, b), np.asarray(a - b), dtype)
     assert np.array_equal(backend.apply(np.less, a, b), a < b)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_tanh_is_accurate_over_its_whole_range(dtype):
+    x = np.concatenate([np.linspace(-30, 30, 20_001), np.logspace(-30, 0, 999), [-np.inf, np.inf, np.nan]]).astype(
+        dtype
+    )
+    actual = backend.evaluate(backend.Formula(lambda xp, x: xp.tanh(x)), [x])
+    np.testing.assert_allclose(actual, np.tanh(x.astype(np.longdouble)).astype(dtype), rtol=3 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -75,7 +87,7 @@ def test_exp_is_accurate_over_its_whole_range(dtype):
     x = np.concatenate([np.linspace(-760, 720, 20_001), [-np.inf, np.inf, np.nan]]).astype(dtype)
     with np.errstate(all="ignore"):
         expected = np.exp(x.astype(np.longdouble)).astype(dtype)
-    actual = backend.Formula(lambda xp, x: xp.exp(x)).evaluate([x])
+    actual = backend.evaluate(backend.Formula(lambda xp, x: xp.exp(x)), [x])
     np.testing.assert_allclose(actual, expected, rtol=2 * np.finfo(dtype).eps, atol=np.finfo(dtype).smallest_subnormal)
 
 
@@ -104,8 +116,8 @@ def test_softmax(shape, axis, dtype, forms, count):
     oni.set_num_threads(count)
     axis, (x,) = axis % len(shape), arrays([shape], dtype, forms)
     expected = x - np.logaddexp.reduce(x.astype(float), axis, keepdims=True)
-    check(backend.softmax(x, axis, log=True), expected, dtype)
-    check(backend.softmax(x, axis, log=False), np.exp(expected), dtype)
+    check(oni.from_numpy(x).log_softmax(axis).numpy(), expected, dtype)
+    check(oni.from_numpy(x).softmax(axis).numpy(), np.exp(expected), dtype)
 
 
 @given(shapes(4, 4, max_side=24), st.permutations(range(4)), dtypes, threads)
@@ -131,3 +143,50 @@ def test_summing_rows_at_repeated_indices(picks, rows, width, dtype, forms, coun
     expected = np.zeros((rows, width))
     np.add.at(expected, indices, values)
     check(backend.sum_into(values, (indices,), (rows, width)), expected, dtype, 4 * picks**0.5 + 8)
+
+
+@pytest.mark.parametrize("step", [2, 3, 4, 5, -1, -3])
+@pytest.mark.parametrize("count", [256, 513, 40_000])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_evenly_strided_arrays(step, count, dtype):
+    for _ in range(2):  # against the guard page at either end
+        x, target = (guarded(random(count * abs(step), dtype=dtype)[::step]) for _ in range(2))
+        check(backend.reduce(backend.SUM, x, (0,)), x.sum(dtype=float, keepdims=True), dtype, count**0.5)
+        backend.assign(target, backend.apply(np.negative, x))
+        check(backend.evaluate(FORMULA, [x, x, 0.5]), FORMULA.function(np, x.astype(float), x, 0.5), dtype)
+        assert np.array_equal(target, -x)
+        guarded(x)
+
+
+def _of_rows(xp, x, y, z, shift):
+    centered = x - xp.sum(x * y) * 1e-3
+    return centered * xp.log(xp.sum(xp.exp(x - xp.max(x)))) + z, xp.max(centered) + shift, centered * y
+
+
+ROW_FORMULA = backend.RowFormula(_of_rows, (backend.WHOLE, backend.PER_ROW, backend.PER_COLUMN))
+
+
+@given(shapes(1, 3, max_side=40), st.integers(0, 2), dtypes, layouts, threads)
+@example((200, 70), 1, np.float32, PLAIN, 3)
+@example((3, 5001), 0, np.float32, PLAIN, 2)
+@example((130, 1), 2, np.float64, PLAIN, 1)
+def test_row_formulas(shape, kind, dtype, forms, count):
+    oni.set_num_threads(count)
+    others = [shape, shape[-1:], (*shape[:-1], 1)]
+    operands = arrays([shape, others[kind], others[kind - 1]], dtype, forms)
+    xp = RowMath(np, lambda x: x.sum(-1, keepdims=True), lambda x: x.max(-1, keepdims=True))
+    whole, by_row, by_column = _of_rows(xp, *[x.astype(float) for x in operands], 0.5)
+    expected = whole, by_row, by_column.reshape(-1, shape[-1]).sum(0)
+    for actual, wanted in zip(backend.evaluate_rows(ROW_FORMULA, [*operands, 0.5]), expected, strict=True):
+        check(actual, wanted, dtype)
+
+
+def test_a_long_float32_row_stays_accurate():
+    assert oni.full((1, 2**22), 0.1).softmax(1).double().sum().item() == pytest.approx(1, rel=1e-5)
+    x = oni.tensor(random(1, 2**22, dtype=np.float32)) + 100
+    check(
+        oni.nn.functional.layer_norm(x, [2**22]).numpy(),
+        ((x.double() - x.double().mean()) / x.double().std()).numpy(),
+        np.float32,
+        200,
+    )

@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import numpy as np
 import pytest
 from helpers import assert_same, leaf, random, same_as_torch
 
@@ -166,3 +167,47 @@ def test_an_argument_that_is_not_supported_raises():
     for make in lambda: nn.ReLU(slope=1), lambda: nn.LSTM(2, 2, proj_size=1), lambda: nn.Embedding(2, 2, sparse=True):
         with pytest.raises(TypeError, match="unexpected keyword"):
             make()
+
+
+@pytest.mark.parametrize(
+    "code", ["RNN(2, 3)", "RNN(2, 3, 1, 'relu')", "GRU(2, 3, bidirectional=True)", "LSTM(2, 3, 2)"]
+)
+def test_a_recurrent_layer_has_the_same_gradient_when_that_is_differentiated(code):
+    layer, x = build(oni, code), leaf(3, 2, 2)
+
+    def twice(x, *parameters):
+        return tuple(flattened(layer(x, layer(x)[1])))  # the second state depends on the weights
+
+    inputs, total = [x, *layer.parameters()], sum(y.sin().sum() for y in twice(x))
+    assert_same(*[oni.autograd.grad(total, inputs, retain_graph=True, create_graph=again) for again in (False, True)])
+    assert oni.testing.gradgradcheck(twice, inputs[:3])
+
+
+def test_a_recurrent_state_of_another_dtype_is_refused():
+    with pytest.raises(RuntimeError, match="one dtype"):
+        nn.GRU(2, 3)(oni.ones(4, 1, 2), oni.ones(1, 1, 3).double())
+
+
+@same_as_torch
+def test_cross_entropy_of_unusual_values(lib):
+    def loss_and_gradient(place, value, label):
+        x, labels = lib.tensor(random(8, 20)), lib.arange(8)
+        x[place], labels[3] = value, label
+        loss = lib.nn.functional.cross_entropy(x.requires_grad_(), labels)
+        return loss, lib.autograd.grad(loss, x)[0][labels >= 0]
+
+    cases = [((3, 3), -np.inf, 3), ((3, 4), -np.inf, 3), ((3, 4), np.nan, 3), ((3, 4), np.nan, -100), (3, 1e300, 3)]
+    return [loss_and_gradient(*case) for case in cases]
+
+
+@pytest.mark.parametrize("label", [20, -1, 2**24 + 3, 2**62])
+def test_cross_entropy_refuses_a_label_that_is_no_class(label):
+    with pytest.raises(IndexError, match=f"target {label} is out of bounds for 20 classes"):
+        nn.functional.cross_entropy(oni.ones(8, 20), oni.full((8,), label))
+
+
+@same_as_torch
+def test_padding_in_a_large_table_is_ignored(lib):
+    x, labels = leaf(50, 100, lib=lib), lib.arange(50).masked_fill(lib.arange(50) % 3 == 0, -100)
+    losses = [f(x, labels) for f in (lib.nn.functional.cross_entropy, lib.nn.functional.nll_loss)]
+    return losses, [lib.autograd.grad(loss, x) for loss in losses], lib.nn.functional.nll_loss(x, labels * 0 - 100)

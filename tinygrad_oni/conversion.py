@@ -30,6 +30,8 @@ def to_array(data: Any, dtype: DType | None = None) -> Array:
     if dtype is None:
         from_python = array.dtype.kind == "f" and type(_first_item(data)) in (bool, int, float, list, tuple)
         dtype = dtypes.or_default(None) if from_python else dtypes.to_numpy(array.dtype)
+    if array.dtype is dtype and array.flags.aligned:
+        return backend.row_major_copy(array)
     copy = backend.empty(array.shape, dtype)
     backend.quietly(np.copyto, copy, array, "unsafe")
     return copy

@@ -48,8 +48,11 @@ class Generator:
         words = np.frombuffer(new_state._array.tobytes(), np.uint8)
         if words.size != 8 * (_STATE_WORDS + 3) or words.view(np.uint64)[_STATE_WORDS] > _STATE_WORDS:
             raise RuntimeError("this is not a state that get_state() returned")
-        *key, position, self._seed, spare = words.view(np.uint64).tolist()
-        self._bits.state = {"bit_generator": "MT19937", "state": {"key": np.array(key, np.uint32), "pos": position}}
+        key, (position, self._seed, spare) = words.view(np.uint64)[:-3], words.view(np.uint64)[-3:].tolist()
+        self._bits.state = {
+            "bit_generator": "MT19937",
+            "state": {"key": key.astype(np.uint32).tolist(), "pos": position},
+        }
         self._spare_normal = float(np.uint64(spare).view(np.float64))
         return self
 
@@ -60,7 +63,7 @@ class Generator:
 
     def uniform(self, count: int, dtype: DType) -> Array:
         """From [0, 1)."""
-        digits = np.finfo(dtype).nmant + 1
+        digits = 24 if dtype.itemsize == 4 else 53
         values: Array = (self.words(count, wide=digits > 32) & (2**digits - 1)).view(np.int64).astype(dtype)
         values *= 2.0**-digits
         return values

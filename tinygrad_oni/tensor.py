@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 import numpy as np
 
 from . import backend, dtypes
-from .autograd.node import Leaf, Node, Storage
+from .autograd.node import Node, Storage, is_leaf, new_leaf
 from .backend.types import Array
 from .conversion import to_array
 from .devices import CPU
@@ -87,7 +87,7 @@ class Tensor:
             if self._array.dtype.kind != "f":
                 raise RuntimeError(f"only float tensors can require grad, not {self.dtype}")
             self._base = None
-            self._node = self.__dict__.pop("_frozen_leaf", None) or Leaf(self)
+            self._node = self.__dict__.pop("_frozen_leaf", None) or new_leaf(self)
         else:
             self.__dict__["_frozen_leaf"], self._node = self._node, None  # it holds the hooks
 
@@ -98,7 +98,7 @@ class Tensor:
     @property
     def grad_fn(self) -> Node | None:
         node = self._current_node()
-        return None if isinstance(node, Leaf) else node
+        return None if is_leaf(node) else node
 
     @property
     def is_leaf(self) -> bool:
@@ -154,7 +154,7 @@ class Tensor:
                 )
             self.__dict__.pop("_frozen_leaf", None)
             self._array, self._grad = array, None
-            self._node = self._node and Leaf(self, self._node.hooks)
+            self._node = self._node and new_leaf(self, self._node.hooks)
         self._array, self._storage, self._base = array, source._storage, None
         self._own_storage().mark_written()
 

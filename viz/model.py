@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from tinygrad_oni import Tensor, nn
 from tinygrad_oni.autograd.mode import Scope
-from tinygrad_oni.autograd.node import Leaf, Node, ancestry
+from tinygrad_oni.autograd.node import Node, ancestry, is_leaf
 
 
 @dataclass(eq=False, slots=True)
@@ -27,7 +27,7 @@ class Op:
 
     @property
     def is_leaf(self) -> bool:
-        return isinstance(self.node, Leaf)
+        return is_leaf(self.node)
 
     @property
     def first(self) -> Op:

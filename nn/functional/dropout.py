@@ -1,12 +1,16 @@
 """Dropout. What is kept is scaled up, so that evaluation needs no change."""
 
-from tinygrad_oni import Tensor
+from tinygrad_oni import Tensor, float64, rand
 from tinygrad_oni.backend.types import Shape
 from tinygrad_oni.ops.arguments import expect_float
+from tinygrad_oni.ops.casting import cast
+from tinygrad_oni.ops.pointwise import Fused
 
 from .activations import run
 
 __all__ = ["dropout", "dropout2d"]
+
+_mask = Fused(lambda xp, draws, kept: xp.where(draws < kept, 1 / kept, 0))
 
 
 def _dropped(input: Tensor, p: float, training: bool, inplace: bool, mask_shape: Shape) -> Tensor:
@@ -15,7 +19,9 @@ def _dropped(input: Tensor, p: float, training: bool, inplace: bool, mask_shape:
     if not (training and p):
         return input
     expect_float("dropout", input)
-    mask = input.new_empty(mask_shape).bernoulli_(1 - p) / (1 - p) if p < 1 else 0.0
+    # PyTorch compares float64 draws, so a seeded program drops the same elements.
+    draws = rand(mask_shape, dtype=float64) if p < 1 else None
+    mask = 0.0 if draws is None else cast(_mask(draws, 1.0 - p), input._array.dtype)
     return run(lambda x: x * mask, inplace, input)
 
 

@@ -1,5 +1,6 @@
 """The arguments that convolution and pooling share."""
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -23,6 +24,13 @@ def per_axis(name: str, value: Sizes, rank: int, least: int) -> Shape:
 
 
 def make_windows(rank: int, kernel_size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes) -> Windows:
+    try:
+        return _remembered_windows(rank, kernel_size, stride, padding, dilation)
+    except TypeError:  # lists cannot be remembered
+        return _windows(rank, kernel_size, stride, padding, dilation)
+
+
+def _windows(rank: int, kernel_size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes) -> Windows:
     settings = (
         ("kernel_size", kernel_size, 1),
         ("stride", stride, 1),
@@ -32,21 +40,27 @@ def make_windows(rank: int, kernel_size: Sizes, stride: Sizes, padding: Sizes, d
     return tuple(map(Window, *[per_axis(name, value, rank, least) for name, value, least in settings]))
 
 
+_remembered_windows: Callable[..., Windows] = functools.lru_cache(maxsize=1024, typed=True)(_windows)
+
+
 def reach(window: Window) -> int:
     return (window.taps - 1) * window.dilation + 1
 
 
 def output_size(input: Tensor, windows: Windows, ceil_mode: bool = False) -> Shape:
     """With `ceil_mode`, a last window may hang over the padding, provided that it starts before the padding does."""
+    return _output_size(input._array.shape, windows, bool(ceil_mode))
+
+
+@functools.lru_cache(maxsize=1024)
+def _output_size(shape: Shape, windows: Windows, ceil_mode: bool) -> Shape:
     sizes = []
-    for length, window in zip(input.shape[2:], windows):
+    for length, window in zip(shape[2:], windows):
         count = (length + 2 * window.padding - reach(window) + ceil_mode * (window.stride - 1)) // window.stride + 1
         sizes.append(count - (ceil_mode and (count - 1) * window.stride >= length + window.padding))
-    if min(sizes) < 1 or 0 in input.shape[2:]:
+    if min(sizes) < 1 or 0 in shape[2:]:
         spans, padding = tuple(map(reach, windows)), tuple(window.padding for window in windows)
-        raise RuntimeError(
-            f"a kernel that spans {spans} does not fit an input of shape {input.shape} with padding {padding}"
-        )
+        raise RuntimeError(f"a kernel that spans {spans} does not fit an input of shape {shape} with padding {padding}")
     return tuple(sizes)
 
 

@@ -8,6 +8,7 @@ from tinygrad_oni.autograd.record import record
 from tinygrad_oni.ops.activations import softplus
 from tinygrad_oni.ops.arguments import expect_choice, expect_tensors
 from tinygrad_oni.ops.pointwise import Fused
+from tinygrad_oni.ops.reductions import squares_over
 
 from .classification import reduce_loss
 
@@ -34,7 +35,10 @@ def _errors(input: Tensor, target: Tensor) -> Tensor:
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
-    return reduce_loss(_errors(input, target).square(), reduction)
+    errors = _errors(input, target)
+    if reduction not in ("mean", "sum") or errors._array.dtype.kind != "f":
+        return reduce_loss(errors.square(), reduction)
+    return squares_over(errors, tuple(range(errors.ndim)), (), float(errors.numel() if reduction == "mean" else 1))
 
 
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:

@@ -3,37 +3,53 @@
 from collections.abc import Sequence
 
 import tinygrad_oni as oni
-from tinygrad_oni import Tensor, no_grad
+from tinygrad_oni import Tensor, backend, no_grad
 from tinygrad_oni.backend.types import Shape
 from tinygrad_oni.ops.arguments import Dims, expect_float, integers
-from tinygrad_oni.ops.normalization import standardize
+from tinygrad_oni.ops.normalization import standardize_channels, standardize_rows
+from tinygrad_oni.ops.pointwise import Fused
 from tinygrad_oni.ops.reductions import count
+from tinygrad_oni.tensor import wrap
 
 __all__ = ["batch_norm", "cosine_similarity", "group_norm", "instance_norm", "layer_norm", "normalize", "rms_norm"]
 
 
-def _check(name: str, input: Tensor, shape: Shape, **tensors: Tensor | None) -> None:
+def _check(name: str, input: Tensor, shape: Shape | None, **tensors: Tensor | None) -> None:
+    """Without a shape, the tensors must have one value per channel."""
     expect_float(name, input)
+    array = input._array
+    if shape is None and array.ndim < 2:
+        raise RuntimeError(f"{name} needs an input of shape (N, C, ...), but got {input.shape}")
+    shape = shape or array.shape[1:2]
     for role, tensor in tensors.items():
-        if tensor is not None and (tensor._array.shape != shape or tensor.dtype is not input.dtype):
+        if tensor is None:
+            continue
+        if tensor._array.shape != shape or tensor._array.dtype != array.dtype:
             raise RuntimeError(
                 f"{name} of {input.dtype} of shape {input.shape} needs a {role} of that dtype and of shape {shape}, "
                 f"but got {tensor.dtype} of shape {tensor.shape}"
             )
 
 
-def _by_channel(name: str, input: Tensor, **vectors: Tensor | None) -> list[Tensor | None]:
-    """The vectors, shaped to broadcast along dimension 1."""
-    if input.ndim < 2:
-        raise RuntimeError(f"{name} needs an input of shape (N, C, ...), but got {input.shape}")
-    _check(name, input, input._array.shape[1:2], **vectors)
-    return [None if v is None else v.view(len(v), *[1] * (input.ndim - 2)) for v in vectors.values()]
+def _along_channels(input: Tensor, vector: Tensor) -> Tensor:
+    return vector.view(len(vector), *[1] * (input.ndim - 2))
+
+
+def _or_neutral(weight: Tensor | None, bias: Tensor | None) -> tuple[Tensor | float, Tensor | float]:
+    return 1.0 if weight is None else weight, 0.0 if bias is None else bias
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    """With one weight and bias for each channel."""
+    weight, bias = (None if vector is None else _along_channels(x, vector) for vector in (weight, bias))
     if weight is None:
         return x if bias is None else x + bias
     return x * weight if bias is None else oni.addcmul(bias, x, weight)
+
+
+_follow = Fused(lambda xp, average, sums, momentum, count: (1 - momentum) * average + momentum / count * sums)
+_frozen = Fused(lambda xp, x, mean, factor, shift: (x - mean) * factor + shift)
+_factor = Fused(lambda xp, variance, scale, eps: scale / xp.sqrt(variance + eps))
 
 
 def _channel_norm(
@@ -47,27 +63,25 @@ def _channel_norm(
     momentum: float,
     eps: float,
 ) -> Tensor:
-    mean, variance, scale, shift = _by_channel(
-        name, input, running_mean=running[0], running_var=running[1], weight=weight, bias=bias
-    )
+    mean, variance = running
+    _check(name, input, None, running_mean=mean, running_var=variance, weight=weight, bias=bias)
+    scale, shift = _or_neutral(weight, bias)
     if not measure:
         if mean is None or variance is None:
             raise RuntimeError(f"{name} needs running_mean and running_var when it does not use the input's statistics")
-        # Copies, so that a later training step cannot spoil this graph.
-        factor = (variance.detach() + eps).rsqrt()
-        return _affine(input - mean.detach(), factor if scale is None else factor * scale, shift)
+        vectors = mean.detach(), _factor(variance.detach(), scale, float(eps)), shift
+        return _frozen(input, *[_along_channels(input, x) if isinstance(x, Tensor) else x for x in vectors])
     size = count(input, axes)
     if size == 1:
         raise ValueError(
             f"{name} needs more than 1 value per channel to measure a variance, but got shape {input.shape}"
         )
-    output, total, squares = standardize(
-        input, axes, eps, 1.0 if scale is None else scale, 0.0 if shift is None else shift
-    )
-    with no_grad():
-        for average, sums, divisor in (running[0], total, size), (running[1], squares, size - 1):
-            if average is not None and sums is not None and input.numel():
-                average.copy_((1 - momentum) * average._array + momentum / divisor * sums.mean(0).ravel())
+    output, total, squares = standardize_channels(input, axes, eps, scale, shift)
+    for average, sums, divisor in (mean, total, size), (variance, squares, size - 1):
+        if average is not None and input.numel():
+            latest = backend.reduce(backend.SUM, sums, (0,)).ravel()
+            with no_grad():
+                average.copy_(_follow(average, wrap(latest), float(momentum), float(divisor * len(sums))))
     return output
 
 
@@ -123,19 +137,30 @@ def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
     """Standardise each group of channels of each example."""
-    scale, shift = _by_channel("group_norm", input, weight=weight, bias=bias)
+    _check("group_norm", input, None, weight=weight, bias=bias)
     if num_groups < 1 or input.shape[1] % num_groups:
         raise RuntimeError(f"the channels of shape {input.shape} cannot be divided into {num_groups} groups")
     grouped = input.reshape(len(input), num_groups, input.shape[1:].numel() // num_groups)
-    return _affine(standardize(grouped, (2,), eps)[0].view(input.shape), scale, shift)
+    return _affine(standardize_rows(grouped, eps).view(input.shape), weight, bias)
 
 
-def _trailing_axes(name: str, input: Tensor, normalized_shape: Sequence[int], **tensors: Tensor | None) -> Shape:
+def _over_trailing(
+    name: str,
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    center: bool,
+) -> Tensor:
     shape = integers((normalized_shape,))
     if not shape or input._array.shape[-len(shape) :] != shape:
         raise RuntimeError(f"{name} needs an input that ends in the shape {shape}, but got {input.shape}")
-    _check(name, input, shape, **tensors)
-    return tuple(range(input.ndim - len(shape), input.ndim))
+    _check(name, input, shape, weight=weight, bias=bias)
+    if len(shape) == 1:
+        return standardize_rows(input, eps, *_or_neutral(weight, bias), center)
+    weight, bias = (None if x is None else x.flatten() for x in (weight, bias))
+    return standardize_rows(input.flatten(-len(shape)), eps, *_or_neutral(weight, bias), center).view(input.shape)
 
 
 def layer_norm(
@@ -146,18 +171,16 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Standardise over the last dimensions."""
-    axes = _trailing_axes("layer_norm", input, normalized_shape, weight=weight, bias=bias)
-    return _affine(standardize(input, axes, eps)[0], weight, bias)
+    return _over_trailing("layer_norm", input, normalized_shape, weight, bias, eps, center=True)
 
 
 def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
     """Divide by the root mean square over the last dimensions."""
-    axes = _trailing_axes("rms_norm", input, normalized_shape, weight=weight)
-    return _affine(
-        standardize(input, axes, oni.finfo(input.dtype).eps if eps is None else eps, center=False)[0], weight, None
-    )
+    expect_float("rms_norm", input)
+    eps = oni.finfo(input.dtype).eps if eps is None else eps
+    return _over_trailing("rms_norm", input, normalized_shape, weight, None, eps, center=False)
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:

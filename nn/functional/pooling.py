@@ -1,5 +1,6 @@
 """Pooling of sequences (N, C, L) and images (N, C, H, W). The batch dimension may be left out."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,8 +10,8 @@ import numpy as np
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor
 from tinygrad_oni.backend import Windows
-from tinygrad_oni.backend.types import Shape
-from tinygrad_oni.ops.convolution import convolve, max_pool, winner_key
+from tinygrad_oni.backend.types import Array, Shape
+from tinygrad_oni.ops.convolution import max_pool, sum_pool, winner_key
 
 from .geometry import Sizes, batched, make_windows, output_size, per_axis
 
@@ -54,15 +55,16 @@ def _max_pooling(rank: int) -> Callable[..., Any]:
     return _named(pool, f"max_pool{rank}d")
 
 
-def _counts(x: Tensor, windows: Windows, size: Shape, include_padding: bool) -> Tensor | int:
+@functools.lru_cache(maxsize=256)
+def _counts(lengths: Shape, windows: Windows, size: Shape, include_padding: bool) -> Array | int:
     """The number of elements in each window. What `ceil_mode` adds beyond the padding never counts."""
     counts = np.ones((), int)
-    for length, window, outputs in zip(x.shape[2:], windows, size):
+    for length, window, outputs in zip(lengths, windows, size):
         starts, margin = np.arange(outputs) * window.stride - window.padding, window.padding * include_padding
         counts = np.multiply.outer(
             counts, np.minimum(starts + window.taps, length + margin) - np.maximum(starts, -margin)
         )
-    return int(counts.max()) if counts.min() == counts.max() else oni.tensor(counts, dtype=x.dtype)
+    return int(counts.max()) if counts.min() == counts.max() else counts
 
 
 def _average_pooling(rank: int) -> Callable[..., Tensor]:
@@ -81,13 +83,11 @@ def _average_pooling(rank: int) -> Callable[..., Tensor]:
             raise RuntimeError("divisor_override cannot be zero")
 
         def compute(x: Tensor) -> Tensor:
-            size, channels = output_size(x, windows, ceil_mode), x.shape[1]
-            divisor = divisor_override or _counts(x, windows, size, count_include_pad)
-            weight = x.new_full(
-                (channels, 1, *[w.taps for w in windows]), 1 if isinstance(divisor, Tensor) else 1 / divisor
-            )
-            sums = convolve(x, weight, windows, max(channels, 1), size)
-            return sums / divisor if isinstance(divisor, Tensor) else sums
+            size = output_size(x, windows, ceil_mode)
+            divisor = divisor_override or _counts(x._array.shape[2:], windows, size, count_include_pad)
+            if isinstance(divisor, np.ndarray):
+                return sum_pool(x, windows, size, 1.0) / x.new_tensor(divisor)
+            return sum_pool(x, windows, size, 1 / divisor)
 
         return batched("avg_pool", input, rank, compute)
 

@@ -13,7 +13,7 @@ from ..backend.types import Array
 from ..ops.registry import method
 from ..tensor import Tensor, wrap
 from .mode import state
-from .node import Leaf, Node, Rule
+from .node import Node, Rule, is_leaf
 from .record import Input, is_recorded, record
 
 _UNTRACKED = object()  # the `_base_node` of a view made under no_grad
@@ -86,7 +86,7 @@ def check_writable(target: Tensor, *sources: object) -> None:
             "several elements of this expanded tensor share one memory location: clone() it before writing"
         )
     if state.recording:
-        if isinstance((target if base is None else base)._node, Leaf):
+        if is_leaf((target if base is None else base)._node):
             raise RuntimeError(
                 "a leaf tensor that requires grad, or a view of one, cannot be changed in place: "
                 "do it under no_grad(), or change a clone"

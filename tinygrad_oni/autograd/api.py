@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import backend
 from ..ops.registry import method
 from ..tensor import Tensor, wrap
 from .engine import BackwardPass, accumulate, private_copy
@@ -32,26 +33,27 @@ def _node_of(tensor: Tensor, role: str) -> Node:
     return node
 
 
+def _seed(output: Tensor, gradient: Tensor | None) -> tuple[Node, Tensor]:
+    node = _node_of(output, "the output")
+    if gradient is None:
+        if output._array.size != 1:
+            raise RuntimeError(f"grad can be implicitly created only for scalar outputs, not for shape {node.shape}")
+        return node, wrap(backend.full(node.shape, 1, node.dtype))
+    if not isinstance(gradient, Tensor):
+        raise TypeError(f"a gradient must be a Tensor, not {type(gradient).__name__}")
+    if gradient._array.shape != node.shape:
+        raise RuntimeError(f"a gradient of shape {gradient.shape} does not match its output of shape {node.shape}")
+    return node, gradient
+
+
 def seed_gradients(outputs: Tensors, gradients: Gradients) -> list[tuple[Node, Tensor]]:
+    if isinstance(outputs, Tensor) and (gradients is None or isinstance(gradients, Tensor)):
+        return [_seed(outputs, gradients)]
     outputs = as_tuple(outputs)
     given = (None,) * len(outputs) if gradients is None else as_tuple(gradients)
     if len(given) != len(outputs):
         raise RuntimeError(f"got {len(given)} gradients for {len(outputs)} outputs")
-    seeds = []
-    for output, gradient in zip(outputs, given):
-        node = _node_of(output, "the output")
-        if gradient is None:
-            if output._array.size != 1:
-                raise RuntimeError(
-                    f"grad can be implicitly created only for scalar outputs, not for shape {node.shape}"
-                )
-            gradient = wrap(np.array(1, node.dtype).reshape(node.shape))
-        elif not isinstance(gradient, Tensor):
-            raise TypeError(f"a gradient must be a Tensor, not {type(gradient).__name__}")
-        elif gradient._array.shape != node.shape:
-            raise RuntimeError(f"a gradient of shape {gradient.shape} does not match its output of shape {node.shape}")
-        seeds.append((node, gradient))
-    return seeds
+    return list(map(_seed, outputs, given))
 
 
 def _new_pass(retain_graph: bool | None, create_graph: bool) -> BackwardPass:
@@ -67,14 +69,15 @@ def backward(
 ) -> None:
     """Add the gradient of `tensors` to the `.grad` of every leaf, or only of `inputs`."""
     seeds, backward_pass = seed_gradients(tensors, grad_tensors), _new_pass(retain_graph, create_graph)
-    outer, state.after_backward = state.after_backward, {}
+    finishers: dict[int, Callable[[], None]] = {}
+    outer, state.after_backward = state.after_backward, finishers
     try:
         if inputs is None:
             backward_pass.run(seeds, accumulate)
         else:
             goals = _retaining(as_tuple(inputs))
             backward_pass.run(seeds, lambda node, *result: accumulate(node, *result) if node in goals else None, goals)
-        for finish in state.after_backward.values():
+        for finish in finishers.values():
             finish()
     finally:
         state.after_backward = outer

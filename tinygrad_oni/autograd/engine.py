@@ -1,6 +1,7 @@
 """The backward pass."""
 
-import contextlib
+import os
+import threading
 from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from typing import Any
@@ -9,13 +10,17 @@ from .. import backend
 from ..ops.reductions import broadcast_axes, sum_over
 from ..tensor import Tensor, wrap
 from .mode import state
-from .node import Edge, Leaf, Node, ancestry
+from .node import Edge, Node, ancestry
 from .record import SavedOutput
 
 Visitor = Callable[[Node, Tensor, bool], None]  # a node, its whole gradient, and whether nothing else holds that
 
 _FREED = object()
-_UNSHARED = contextlib.nullcontext()
+_accumulating = threading.RLock()  # threads may share parameters
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_accumulating.acquire, after_in_parent=_accumulating.release, after_in_child=_accumulating.release
+    )
 
 
 class FreedGraphError(RuntimeError):
@@ -56,9 +61,12 @@ class BackwardPass:
                 for observer in observers:
                     observer.entering(node, grad)
                 edges = node.edges if wanted is None else [edge for edge in node.edges if edge[0] in wanted]
-                shared = self._follow(node, node.prepare, grad) if node.prepare and edges else grad
-                for edge in edges:
-                    self._send(edge[0], self._follow(node, edge, shared), grad)
+                if edges:
+                    shared = self._follow(node, node.prepare, grad) if node.prepare else grad
+                    for edge in edges:
+                        self._send(
+                            edge[0], self._follow(node, edge, shared) if len(edge) > 2 else edge[1](shared), grad
+                        )
                 for observer in observers:
                     observer.leaving(node, [totals.get(edge[0]) for edge in edges])
         finally:
@@ -66,7 +74,7 @@ class BackwardPass:
 
     def _follow(self, node: Node, edge: Edge, grad: Any) -> Any:
         """Call an edge's rule if what it saved is intact, and then let go of any tensors among that."""
-        _, rule, *saved = edge
+        rule, saved = edge[1], edge[2:]
         for value in saved:
             if isinstance(value, Tensor):
                 if value._storage is not None and value._storage.written > node.time:
@@ -81,7 +89,7 @@ class BackwardPass:
                     f"trying to backward through the graph a second time, but what {node.name} saved has been "
                     "freed: pass retain_graph=True to the first backward, or run the forward pass again"
                 )
-        return rule(grad, *(_attached(saved, node) if self.create_graph else saved))
+        return rule(grad, *_attached(saved, node)) if self.create_graph else rule(grad, *saved)
 
     def _send(self, node: Node, grad: Any, upstream: Any) -> None:
         """Add what a rule returned to a node's total. `upstream` is what the rule was given."""
@@ -151,9 +159,13 @@ def accumulate(node: Node, grad: Tensor, owned: bool) -> None:
     tensor = node.owner() if node.owner else None
     if tensor is None or tensor._node is not node:
         return
-    with node.lock if isinstance(node, Leaf) else _UNSHARED:
+    if owned and grad._array.flags.c_contiguous and tensor._grad is None:
+        tensor._grad = grad  # with no call since the test, no other thread can have come between
+        return
+    with _accumulating:
+        first = private_copy(grad) if tensor._grad is None else None
         if tensor._grad is None:
-            tensor._grad = grad if owned and grad._array.flags.c_contiguous else private_copy(grad)
+            tensor._grad = first
         elif state.recording or tensor._grad._node is not None:
             tensor._grad = tensor._grad + grad
         else:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import threading
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -72,15 +71,15 @@ class Node:
         return f"<{self.name}>"
 
 
-class Leaf(Node):
-    """Where a gradient ends up."""
+def new_leaf(tensor: Tensor, hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None) -> Node:
+    """Where a gradient ends up. A subclass would be plainer, but Python reads attributes faster from a single class."""
+    node = Node("leaf", [], tensor._array)
+    node.owner, node.hooks = weakref.ref(tensor), hooks
+    return node
 
-    __slots__ = ("lock",)
 
-    def __init__(self, tensor: Tensor, hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None) -> None:
-        super().__init__("leaf", [], tensor._array)
-        self.owner, self.hooks = weakref.ref(tensor), hooks
-        self.lock = threading.Lock()  # threads may share parameters
+def is_leaf(node: Node | None) -> bool:
+    return node is not None and not node.edges
 
 
 def ancestry(*roots: Node, since: int = -1) -> list[Node]:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from ..backend.types import Array
 from ..ops.arguments import expect_choice
 from ..tensor import Tensor
-from .node import Leaf, Node
+from .node import Node, is_leaf
 from .observers import Observer, note
 
 
@@ -62,7 +62,7 @@ class profile(Observer):
 
     def _restart(self, newest: Node | None = None) -> None:
         if self._newest is not None:
-            arrays = {id(x._array): x._array for x in saved_tensors(self._newest) if not isinstance(x._node, Leaf)}
+            arrays = {id(x._array): x._array for x in saved_tensors(self._newest) if not is_leaf(x._node)}
             size = sum(array.nbytes for key, array in arrays.items() if key not in self._counted)
             self._counted.update(arrays)
             self.costs[self._newest.name].saved += size

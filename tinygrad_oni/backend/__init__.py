@@ -1,54 +1,38 @@
 """Arrays in, arrays out. The engine above reaches hardware only through these names."""
 
-from .cpu.buffers import empty, empty_like, inverse_order
-from .cpu.convolution import convolve, convolve_transposed, max_pool, max_pool_transposed, weight_gradient
+from .cpu.buffers import empty
+from .cpu.convolution import convolve, convolve_transposed, weight_gradient
 from .cpu.copies import assign, copy, expand, full, restride, row_major, row_major_copy
-from .cpu.elementwise import Formula, add_into, apply, broadcast_shape
-from .cpu.gather import Distinct, is_distinct, sum_into, take
-from .cpu.products import GENERAL, PLUS_TRANSPOSE, SYMMETRIC, matmul
-from .cpu.quiet import quietly
-from .cpu.reductions import DOT, LARGEST, SMALLEST, SUM, reduce, running_sum, softmax
+from .cpu.elementwise import add_into, apply, evaluate, update
+from .cpu.gather import check_range, sum_into, take
+from .cpu.images import for_convolution
+from .cpu.pooling import max_pool, max_pool_transposed, sum_pool, sum_pool_transposed
+from .cpu.products import for_many_products, matmul
+from .cpu.reductions import reduce, running_sum
+from .cpu.rows import evaluate_rows
 from .cpu.threads import get_num_threads, set_num_threads
-from .cpu.windows import Window, Windows
+from .quiet import quietly
+from .shapes import Distinct, Window, Windows, broadcast_shape, inverse_order, is_distinct
+from .types import (
+    DOT,
+    GENERAL,
+    LARGEST,
+    PER_COLUMN,
+    PER_ROW,
+    PLUS_TRANSPOSE,
+    SMALLEST,
+    SUM,
+    SYMMETRIC,
+    WHOLE,
+    Formula,
+    RowFormula,
+)
 
 __all__ = [
-    "DOT",
-    "GENERAL",
-    "LARGEST",
-    "PLUS_TRANSPOSE",
-    "SMALLEST",
-    "SUM",
-    "SYMMETRIC",
-    "Distinct",
-    "Formula",
-    "Window",
-    "Windows",
-    "add_into",
-    "apply",
-    "assign",
-    "broadcast_shape",
-    "convolve",
-    "convolve_transposed",
-    "copy",
-    "empty",
-    "empty_like",
-    "expand",
-    "full",
-    "get_num_threads",
-    "inverse_order",
-    "is_distinct",
-    "matmul",
-    "max_pool",
-    "max_pool_transposed",
-    "quietly",
-    "reduce",
-    "restride",
-    "row_major",
-    "row_major_copy",
-    "running_sum",
-    "set_num_threads",
-    "softmax",
-    "sum_into",
-    "take",
-    "weight_gradient",
-]
+    "DOT", "GENERAL", "LARGEST", "PER_COLUMN", "PER_ROW", "PLUS_TRANSPOSE", "SMALLEST", "SUM", "SYMMETRIC", "WHOLE",
+    "Distinct", "Formula", "RowFormula", "Window", "Windows", "add_into", "apply", "assign", "broadcast_shape",
+    "check_range", "convolve", "convolve_transposed", "copy", "empty", "evaluate", "evaluate_rows", "expand",
+    "for_convolution", "for_many_products", "full", "get_num_threads", "inverse_order", "is_distinct", "matmul",
+    "max_pool", "max_pool_transposed", "quietly", "reduce", "restride", "row_major", "row_major_copy", "running_sum",
+    "set_num_threads", "sum_into", "sum_pool", "sum_pool_transposed", "take", "update", "weight_gradient",
+]  # fmt: skip

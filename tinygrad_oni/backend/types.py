@@ -1,5 +1,6 @@
 """Names for the values that cross the backend's boundary."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,3 +9,33 @@ Array: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
 Scalar: TypeAlias = bool | int | float
 Shape: TypeAlias = tuple[int, ...]
+
+GENERAL, PLUS_TRANSPOSE, SYMMETRIC = range(3)  # the forms of `matmul`
+SUM, DOT, LARGEST, SMALLEST = range(4)  # the kinds of `reduce`
+WHOLE, PER_ROW, PER_COLUMN = range(3)  # the kinds of a RowFormula's results
+
+
+class Formula:
+    """`function(xp, *values)`, which is compiled into one pass over memory.
+
+    The function may use arithmetic, comparisons, and `abs`, `sqrt`, `exp`, `tanh`, `where`, `maximum` and
+    `minimum` from `xp`, the NumPy namespace.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if function.__closure__:
+            raise TypeError("a formula takes its constants as arguments, since its compiled code is cached")
+        self.function = function
+        self.compiled: dict[Any, Any] = {}
+
+
+class RowFormula(Formula):
+    """A formula that may also take `xp.sum` and `xp.max` along the last axis, and `xp.log` of what they give.
+
+    `xp.max` may overlook a NaN. Each result is WHOLE, or one value PER_ROW, or is summed to one PER_COLUMN.
+    Those of the last kind come last.
+    """
+
+    def __init__(self, function: Callable[..., Any], results: tuple[int, ...] = (WHOLE,)) -> None:
+        super().__init__(function)
+        self.results = results

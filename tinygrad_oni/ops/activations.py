@@ -18,43 +18,43 @@ __all__ = ["erf", "relu", "sigmoid"]
 _ERF_SATURATES = 6.0
 
 
-def _sigmoid(xp: Any, x: Any) -> Any:
+def logistic(xp: Any, x: Any) -> Any:
     return sigmoid(x) if isinstance(x, Tensor) else 1 / (1 + xp.exp(-x))
 
 
 @functools.cache
 def _erfc_series(degree: int) -> list[float]:
-    """Chebyshev coefficients of erfc(z) exp(z^2), in a u that goes from 1 to -1 as z goes from 0 to saturation."""
+    """A polynomial for erfc(z) exp(z^2), in a u that goes from 1 to -1 as z goes from 0 to saturation."""
 
     def scaled_erfc(u: float) -> float:
         z = 16 / (3 * u + 5) - 2
         return math.erfc(z) * math.exp(z * z)
 
-    return [float(c) for c in np.polynomial.chebyshev.chebinterpolate(np.vectorize(scaled_erfc), degree)]
+    chebyshev = np.polynomial.chebyshev
+    return [float(c) for c in chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(scaled_erfc), degree))]
 
 
-def _erfc_of_size(xp: Any, x: Any) -> Any:
-    """erfc(|x|), by Clenshaw's recurrence."""
+def _erfc_of_size(xp: Any, x: Any, bell: Any) -> Any:
+    """erfc(|x|), given exp(-x^2)."""
     u = 16 / 3 / (xp.minimum(xp.abs(x), _ERF_SATURATES) + 2) - 5 / 3
-    first, *rest = _erfc_series(8 if x.itemsize == 4 else 20)
-    newer, older = 0.0, 0.0
+    *rest, series = _erfc_series(8 if x.itemsize == 4 else 20)
     for coefficient in reversed(rest):
-        newer, older = 2 * u * newer + (coefficient - older), newer
-    return (u * newer + (first - older)) * xp.exp(-x * x)
+        series = series * u + coefficient
+    return series * bell
 
 
 def _erf(xp: Any, x: Any) -> Any:
     series = 0.0  # near 0, where 1 - erfc would cancel
     for n in reversed(range(6 if x.itemsize == 4 else 12)):
         series = series * x * x + 2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1))
-    tail = _erfc_of_size(xp, x)
+    tail = _erfc_of_size(xp, x, xp.exp(-x * x))
     return xp.where(xp.abs(x) < 0.5, x * series, xp.where(x < 0, tail - 1, 1 - tail))
 
 
 def _normal_cdf(xp: Any, x: Any) -> Any:
     if isinstance(x, Tensor):
         return 0.5 + 0.5 * erf(x / math.sqrt(2))
-    tail = 0.5 * _erfc_of_size(xp, x * math.sqrt(0.5))
+    tail = 0.5 * _erfc_of_size(xp, x * math.sqrt(0.5), xp.exp(-0.5 * x * x))
     return xp.where(x < 0, tail, 1 - tail)
 
 
@@ -64,7 +64,7 @@ relu = unary(
     from_output=Fused(lambda xp, grad, out: xp.where(out <= 0, 0, grad)),
     on_integers=exactly(np.maximum, 0),
 )
-sigmoid = unary("sigmoid", Fused(_sigmoid), from_output=Fused(lambda xp, grad, out: grad * (1 - out) * out))
+sigmoid = unary("sigmoid", Fused(logistic), from_output=Fused(lambda xp, grad, out: grad * (1 - out) * out))
 erf = unary("erf", Fused(_erf), from_input=Fused(lambda xp, grad, x: grad * (2 / math.sqrt(math.pi)) * xp.exp(-x * x)))
 
 
@@ -90,7 +90,7 @@ _TANH_CUBIC = 0.044715 * _TANH_LINEAR
 
 
 def _tanh_gate(xp: Any, x: Any) -> Any:
-    return _sigmoid(xp, x * (_TANH_LINEAR + _TANH_CUBIC * x * x))
+    return logistic(xp, x * (_TANH_LINEAR + _TANH_CUBIC * x * x))
 
 
 leaky_relu = Activation(
@@ -104,7 +104,7 @@ hardtanh = Activation(
     lambda xp, grad, x, low, high: xp.where((x <= low) | (x >= high), 0, grad),
 )
 silu = Activation(
-    "silu", lambda xp, x: x * _sigmoid(xp, x), lambda xp, grad, x: _gated_grad(grad, _sigmoid(xp, x), x, 1)
+    "silu", lambda xp, x: x * logistic(xp, x), lambda xp, grad, x: _gated_grad(grad, logistic(xp, x), x, 1)
 )
 gelu = Activation(
     "gelu",
@@ -121,12 +121,14 @@ _decay = backend.Formula(lambda xp, x, beta: xp.exp(-xp.abs(beta * x)))
 _softplus = backend.Formula(
     lambda xp, x, rest, beta, limit: xp.where(beta * x > limit, x, (xp.maximum(beta * x, 0) + rest) / beta)
 )
-_softplus_grad = Fused(lambda xp, grad, x, beta, limit: xp.where(beta * x > limit, grad, grad * _sigmoid(xp, beta * x)))
+_softplus_grad = Fused(lambda xp, grad, x, beta, limit: xp.where(beta * x > limit, grad, grad * logistic(xp, beta * x)))
 
 
 def softplus(x: Tensor, beta: float, limit: float) -> Tensor:
     """log(1 + exp(beta x)) / beta, and x itself where beta x exceeds the limit."""
     expect_float("softplus", x)
     beta, limit = float(beta), float(limit)
-    rest = backend.apply(np.log1p, _decay.evaluate([x._array, beta]))
-    return record("softplus", _softplus.evaluate([x._array, rest, beta, limit]), (x, _softplus_grad, x, beta, limit))
+    rest = backend.apply(np.log1p, backend.evaluate(_decay, [x._array, beta]))
+    return record(
+        "softplus", backend.evaluate(_softplus, [x._array, rest, beta, limit]), (x, _softplus_grad, x, beta, limit)
+    )

@@ -22,7 +22,9 @@ def axes_of(dims: Dims, ndim: int) -> Shape:
     """Sorted, distinct axes. None and an empty list mean all of them."""
     if dims is None:
         return tuple(range(ndim))
-    axes = sorted([axis_of(dim, ndim) for dim in dims]) if isinstance(dims, Sequence) else [axis_of(dims, ndim)]
+    if not isinstance(dims, tuple | list | range):
+        return (axis_of(dims, ndim),)[:ndim]  # type: ignore[arg-type]
+    axes = sorted([axis_of(dim, ndim) for dim in dims])
     if len(set(axes)) != len(axes):
         raise RuntimeError(f"a dimension appears more than once in {dims}")
     return tuple(axes if axes and ndim else range(ndim))

@@ -37,7 +37,7 @@ def as_operand(value: Any) -> Promoted:
 
 
 def as_tensor_of(value: Promoted, dtype: DType) -> Tensor:
-    return cast(value, dtype) if isinstance(value, Tensor) else wrap(to_array(value, dtype))
+    return cast(value, dtype) if isinstance(value, Tensor) else wrap(backend.quietly(np.asarray(value).astype, dtype))
 
 
 def _common_dtype(operands: list[Promoted]) -> DType:

@@ -1,9 +1,12 @@
 """Reading and writing along one dimension at a tensor of indices."""
 
+import math
+import operator
 from typing import Any
 
 import numpy as np
 
+from .. import backend
 from ..backend.types import Array
 from ..tensor import Tensor, wrap
 from .arguments import axis_of, expect_choice, expect_tensors
@@ -33,10 +36,7 @@ def checked_indices(name: str, index: Tensor, size: int) -> Array:
     if array.dtype.kind != "i" and array.size:
         raise RuntimeError(f"{name} needs an integer tensor of indices, but got {index.dtype}")
     indices = array.astype(np.intp)
-    if indices.size and indices.view(np.uintp).max() >= size:
-        raise IndexError(
-            f"{name}: index {indices[(indices < 0) | (indices >= size)].flat[0]} is out of range for size {size}"
-        )
+    backend.check_range(indices, 0, size - 1, IndexError, name + ": index {value} is out of range for size {size}")
     return indices
 
 
@@ -48,17 +48,16 @@ def key_along(axis: int, indices: Array) -> Key:
     """The index that takes `indices` along one axis, and each element's own position along the others."""
     grid: list[Array] = list(np.indices(indices.shape, sparse=True))
     grid[axis] = indices
-    return tuple(grid)
+    return backend.Distinct(grid) if indices.shape[axis] == 1 else tuple(grid)
 
 
 def _gather_key(name: str, x: Tensor, dim: int, index: Tensor) -> Key:
-    axis = axis_of(dim, x.ndim)
-    indices = np.atleast_1d(checked_indices(name, index, x.shape[axis]))
+    shape, axis = x._array.shape, axis_of(dim, x.ndim)
+    indices = checked_indices(name, index, shape[axis])
     if not indices.size:
         return (indices,) * x.ndim
-    if indices.ndim != x.ndim or any(
-        size > x.shape[other] for other, size in enumerate(indices.shape) if other != axis
-    ):
+    indices, others = indices if indices.ndim else indices[None], (*shape[:axis], math.inf, *shape[axis + 1 :])
+    if indices.ndim != len(shape) or any(map(operator.gt, indices.shape, others)):
         raise RuntimeError(
             f"{name}: an index of shape {index.shape} does not fit shape {x.shape} along dimension {dim}"
         )

@@ -27,6 +27,8 @@ def _as_index(item: Any) -> Any:
     if isinstance(item, slice):
         if item.step is not None and item.step <= 0:
             raise ValueError("a slice's step must be positive: use flip() to reverse a tensor")
+        if item.start is item.stop is item.step is None:
+            return item
         return slice(*[None if end is None else operator.index(end) for end in (item.start, item.stop, item.step)])
     array = np.array(item._array if isinstance(item, Tensor) else item)
     if array.dtype == np.uint8 and isinstance(item, Tensor):
@@ -41,8 +43,8 @@ def _as_index(item: Any) -> Any:
 def _split(index: Any, ndim: int) -> tuple[Key | None, Key | None]:
     """An index as one that makes a view and one that then picks from it. Unlike in NumPy, ints belong to the first."""
     items = [_as_index(item) for item in (index if isinstance(index, tuple) else (index,))]
-    if not any(type(item) is np.ndarray for item in items):
-        return (*items,) if any(item is Ellipsis for item in items) else (*items, ...), None
+    if np.ndarray not in map(type, items):
+        return (*items,) if ... in items else (*items, ...), None
     spans = [0 if item is None or item is Ellipsis else item.ndim if _is_mask(item) else 1 for item in items]
     basic: list[Any] = []
     picking: list[Any] = []

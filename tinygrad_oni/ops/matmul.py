@@ -36,19 +36,26 @@ def product(
     if not state.recording:
         return wrap(result)
     form = flip_a, flip_b, alpha, result.ndim == 2 or left.shape[:-2] == right.shape[:-2]
-    return record("matmul", result, addend_edge(addend, beta), (a, _left_grad, b, form), (b, _right_grad, a, form))
+    is_bias = addend is not None and beta == 1 and addend._array.ndim == 1 and addend._array.shape == result.shape[1:]
+    third = (addend, _bias_grad) if is_bias else addend_edge(addend, beta)
+    return record("matmul", result, third, (a, _left_grad, b, form), (b, _right_grad, a, form))
+
+
+def _bias_grad(grad: Tensor) -> Tensor:
+    """The backward pass would find this sum too, but by a longer way."""
+    return grad if state.recording else wrap(backend.reduce(backend.SUM, grad._array, (0,))[0])
 
 
 def _left_grad(grad: Tensor, b: Tensor, form: tuple[bool, bool, float, bool]) -> Tensor | Deferred:
     flip_a, flip_b, alpha, same_batch = form
-    operands = (b, grad, flip_b, True, alpha) if flip_a else (grad, b, False, not flip_b, alpha)
-    return product(*operands) if state.recording or not same_batch else (add_product, *operands)
+    call = (add_product, b, grad, flip_b, True, alpha) if flip_a else (add_product, grad, b, False, not flip_b, alpha)
+    return call if same_batch and not state.recording else product(*call[1:])
 
 
 def _right_grad(grad: Tensor, a: Tensor, form: tuple[bool, bool, float, bool]) -> Tensor | Deferred:
     flip_a, flip_b, alpha, same_batch = form
-    operands = (grad, a, True, flip_a, alpha) if flip_b else (a, grad, not flip_a, False, alpha)
-    return product(*operands) if state.recording or not same_batch else (add_product, *operands)
+    call = (add_product, grad, a, True, flip_a, alpha) if flip_b else (add_product, a, grad, not flip_a, False, alpha)
+    return call if same_batch and not state.recording else product(*call[1:])
 
 
 def add_product(
@@ -75,7 +82,7 @@ _plus_multiple = backend.Formula(lambda xp, total, x, factor: total + factor * x
 def _add_multiple(total: Array | None, array: Array, factor: float) -> Array:
     if total is None:
         return backend.apply(np.multiply, array, factor)
-    _plus_multiple.update((total,), array, (factor,))
+    backend.update(_plus_multiple, (total,), (total, array), (factor,))
     return total
 
 

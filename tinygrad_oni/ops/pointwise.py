@@ -9,6 +9,7 @@ import numpy as np
 from .. import backend
 from ..autograd.mode import state
 from ..autograd.record import Input, is_recorded, record
+from ..backend.rows import RowMath
 from ..backend.types import Array, Scalar
 from ..tensor import Tensor, wrap
 from .casting import Promoted, keep_visible_layout, promote_to_tensors
@@ -22,13 +23,41 @@ class Fused:
     """
 
     def __init__(self, formula: Callable[..., Any]) -> None:
-        self.formula, self.kernel = formula, backend.Formula(formula)
+        self.kernel = backend.Formula(formula)
 
     def __call__(self, *operands: Promoted) -> Tensor:
         if state.recording and is_recorded(*operands):
-            result: Tensor = self.formula(sys.modules["tinygrad_oni"], *promote_to_tensors(*operands))
+            result: Tensor = self.on_tensors(*promote_to_tensors(*operands))
             return result
-        return wrap(self.kernel.evaluate(_arrays(operands)))
+        return wrap(backend.evaluate(self.kernel, _arrays(operands)))
+
+    def on_tensors(self, *operands: Tensor) -> Any:
+        return self.kernel.function(sys.modules["tinygrad_oni"], *operands)
+
+
+class FusedRows:
+    """`Fused` for a row formula, whose first operand has the full shape. It gives a list of results."""
+
+    def __init__(self, formula: Callable[..., Any], *results: int) -> None:
+        self.kernel = backend.RowFormula(formula, results or (backend.WHOLE,))
+
+    def __call__(self, *operands: Promoted) -> list[Tensor]:
+        if not (state.recording and is_recorded(*operands)):
+            return list(map(wrap, self.values(*operands)))
+        xp = RowMath(sys.modules["tinygrad_oni"], lambda x: x.sum(-1, True), _row_peaks)
+        values = self.kernel.function(xp, *operands)
+        return [
+            x.sum_to_size(x.shape[-1]) if kind == backend.PER_COLUMN else x
+            for kind, x in zip(self.kernel.results, values if isinstance(values, tuple) else [values])
+        ]
+
+    def values(self, *operands: Promoted) -> list[Array]:
+        return backend.evaluate_rows(self.kernel, _arrays(operands))
+
+
+def _row_peaks(x: Tensor) -> Tensor:
+    """Formulas only shift by them, which has no effect on a derivative."""
+    return x.detach().amax(-1, True)
 
 
 def _arrays(operands: tuple[Promoted, ...]) -> list[Array | Scalar]:
@@ -41,7 +70,7 @@ def _arrays(operands: tuple[Promoted, ...]) -> list[Array | Scalar]:
 def pointwise(name: str, function: np.ufunc | Fused, operands: tuple[Promoted, ...], *inputs: Input) -> Tensor:
     """Apply and record a function of operands that have one dtype."""
     if isinstance(function, Fused):
-        result = function.kernel.evaluate(_arrays(operands))
+        result = backend.evaluate(function.kernel, _arrays(operands))
     else:
         result = backend.apply(function, *_arrays(operands))
     output = record(name, result, *inputs)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import backend, dtypes
+from ..autograd.mode import state
 from ..autograd.record import OUTPUT, record
 from ..backend.types import Array, Shape
 from ..tensor import Tensor, wrap
@@ -25,7 +26,7 @@ def reduced_shape(shape: Shape, axes: Shape, keepdim: bool) -> Shape:
 
 
 def count(x: Tensor, axes: Shape) -> int:
-    return math.prod([x._array.shape[axis] for axis in axes])
+    return math.prod(map(x._array.shape.__getitem__, axes))
 
 
 def sum_over(x: Tensor, axes: Shape, shape: Shape) -> Tensor:
@@ -34,10 +35,36 @@ def sum_over(x: Tensor, axes: Shape, shape: Shape) -> Tensor:
     return record("sum", backend.reduce(backend.SUM, array, axes).reshape(shape), (x, spread_over, axes, array.shape))
 
 
+def _mean_grad(grad: Tensor, axes: Shape, shape: Shape, size: float) -> Tensor:
+    return spread_over(_divided(grad, size), axes, shape)
+
+
+_divided = Fused(lambda xp, x, divisor: x / divisor)
+_squares_grad = Fused(lambda xp, x, grad, divisor: x * (2 * grad / divisor))
+
+
+def squares_over(x: Tensor, axes: Shape, shape: Shape, divisor: float) -> Tensor:
+    """`sum_over(x * x) / divisor` as one op."""
+    total = backend.reduce(backend.DOT, x._array, axes, x._array).reshape(shape)
+    return record("sum_of_squares", backend.apply(np.divide, total, divisor), (x, _squares_rule, axes, x, divisor))
+
+
+def _squares_rule(grad: Tensor, axes: Shape, x: Tensor, divisor: float) -> Tensor:
+    return _squares_grad(x, _with_axes(grad, axes, x), divisor)
+
+
+def _with_axes(reduced: Tensor, axes: Shape, full: Tensor) -> Tensor:
+    """Shaped to broadcast against the tensor that it was reduced from."""
+    array, kept = reduced._array, reduced_shape(full._array.shape, axes, True)
+    if array.shape == kept or not array.ndim:
+        return reduced
+    return reduced.reshape(kept) if state.recording else wrap(array.reshape(kept))
+
+
 def spread_over(x: Tensor, axes: Shape, shape: Shape) -> Tensor:
     """The transpose of `sum_over`: repeats x along `axes` to fill `shape`."""
     array = x._array
-    repeated = backend.expand(array.reshape(reduced_shape(shape, axes, keepdim=True)), shape)
+    repeated = backend.expand(array.reshape(reduced_shape(shape, axes, True)), shape)
     output = record("spread", repeated, (x, sum_over, axes, array.shape))
     output._storage = x._own_storage()  # it shares x's memory
     return output
@@ -50,8 +77,7 @@ def dot_over(a: Tensor, b: Tensor, axes: Shape, shape: Shape) -> Tensor:
 
 
 def _dot_grad(grad: Tensor, axes: Shape, other: Tensor) -> Tensor:
-    kept = reduced_shape(other._array.shape, axes, keepdim=True)
-    return other * (grad if grad._array.shape == kept else grad.reshape(kept))
+    return other * _with_axes(grad, axes, other)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -90,8 +116,10 @@ def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.DTypeLike | None = None) -> Tensor:
     x = input if dtype is None else accumulator(input, dtype)
     expect_float("mean", x)
-    axes = axes_of(dim, x._array.ndim)
-    return sum_over(x, axes, reduced_shape(x._array.shape, axes, keepdim)) / float(count(x, axes))
+    shape, axes = x._array.shape, axes_of(dim, x._array.ndim)
+    total, size = backend.reduce(backend.SUM, x._array, axes), float(count(x, axes))
+    result = backend.apply(np.divide, total.reshape(reduced_shape(shape, axes, keepdim)), size)
+    return record("mean", result, (x, _mean_grad, axes, shape, size))
 
 
 _less_mean = backend.Formula(lambda xp, x, total, count: x - total / count)
@@ -100,7 +128,7 @@ _less_mean = backend.Formula(lambda xp, x, total, count: x - total / count)
 def centered(x: Tensor, axes: Shape, total: Array | None = None) -> Tensor:
     """x less its mean over `axes`, whose sum the caller may know already. This projection is its own transpose."""
     total = backend.reduce(backend.SUM, x._array, axes) if total is None else total
-    return record("center", _less_mean.evaluate([x._array, total, float(count(x, axes))]), (x, centered, axes))
+    return record("center", backend.evaluate(_less_mean, [x._array, total, float(count(x, axes))]), (x, centered, axes))
 
 
 _length_grad = Fused(lambda xp, grad, length: xp.where(length == 0, 0, grad / xp.where(length == 0, 1, length)))
@@ -143,7 +171,7 @@ def var(
 ) -> Tensor:
     """The variance, dividing by N - correction. The correction is 1 unless `unbiased` is False."""
     deviations, axes, freedom = _deviations(input, dim, unbiased, correction)
-    return dot_over(deviations, deviations, axes, reduced_shape(input.shape, axes, keepdim)) / freedom
+    return squares_over(deviations, axes, reduced_shape(input._array.shape, axes, keepdim), float(freedom))
 
 
 @method()

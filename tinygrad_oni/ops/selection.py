@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from .. import backend, dtypes
-from ..autograd.record import record
-from ..tensor import Tensor
-from .casting import Operand, Promoted, as_operand, as_tensor_of, clone, promote, promote_all, promote_to_tensors
+from ..tensor import Tensor, wrap
+from .casting import Operand, Promoted, as_operand, as_tensor_of, clone, promote, promote_all
 from .comparison import as_mask, isnan
 from .in_place import in_place
 from .pointwise import Fused, pointwise
@@ -15,7 +14,9 @@ from .registry import method
 
 __all__ = ["clamp", "clamp_max", "clamp_min", "clip", "masked_fill", "maximum", "minimum", "nan_to_num", "where"]
 
-_choose = backend.Formula(lambda xp, condition, a, b: xp.where(condition != 0, a, b))
+_choose = Fused(lambda xp, flags, a, b: xp.where(flags != 0, a, b))
+_if_true = Fused(lambda xp, grad, flags: xp.where(flags != 0, grad, 0))
+_if_false = Fused(lambda xp, grad, flags: xp.where(flags != 0, 0, grad))
 
 
 def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
@@ -24,22 +25,10 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
         if input is not other:
             raise TypeError("where takes either both of its values or neither")
         return condition.nonzero(as_tuple=True)
-    mask, (a, b) = as_mask(condition), promote_to_tensors(input, other)
-    dtype = a._array.dtype
-    backend.broadcast_shape(mask._array.shape, a._array.shape, b._array.shape)
-    if dtype.kind == "f":
-        result = _choose.evaluate([backend.copy(mask._array, dtype), a._array, b._array])
-    else:
-        result = np.where(mask._array, a._array, b._array)
-    return record("where", result, (a, _if_true, mask), (b, _if_false, mask))
-
-
-def _if_true(grad: Tensor, mask: Tensor) -> Any:
-    return where(mask, grad, 0.0)
-
-
-def _if_false(grad: Tensor, mask: Tensor) -> Any:
-    return where(mask, 0.0, grad)
+    mask, (a, b) = as_mask(condition), promote(input, other)
+    dtype = next(x._array.dtype for x in (a, b) if isinstance(x, Tensor))
+    flags = wrap(backend.copy(mask._array, dtype))  # a formula's operands have one dtype
+    return pointwise("where", _choose, (flags, a, b), (a, _if_true, flags), (b, _if_false, flags))
 
 
 @method("where")

@@ -1,55 +1,64 @@
 """Softmax and its relatives, which stay finite for any finite input."""
 
+from typing import Any
+
 from .. import backend, dtypes
 from ..autograd.record import OUTPUT, record
-from ..backend.types import Array
 from ..tensor import Tensor
 from .arguments import Dims, axes_of, axis_of, expect_float
 from .casting import as_float, cast
 from .extremes import amax
-from .pointwise import Fused
-from .reductions import count, dot_over, reduced_shape, sum, sum_over
+from .pointwise import FusedRows
+from .reductions import count, reduced_shape, sum
 from .registry import method, numpy_names
 
 __all__ = ["log_softmax", "logsumexp", "softmax"]
 
-_softmax_grad = Fused(lambda xp, grad, out, expected: out * (grad - expected))
-_log_softmax_grad = Fused(lambda xp, grad, out, total: grad - xp.exp(out) * total)
+
+def softmax_of(xp: Any, x: Any) -> Any:
+    weights = xp.exp(x - xp.max(x))
+    return weights * (1 / xp.sum(weights))
 
 
-def _forward(input: Tensor, dim: int, dtype: dtypes.DTypeLike | None, log: bool) -> tuple[Tensor, Array, int]:
-    x = input if dtype is None else cast(input, dtypes.to_numpy(dtype))
-    expect_float("log_softmax" if log else "softmax", x)
+def _log_softmax_of(xp: Any, x: Any) -> Any:
+    shifted = x - xp.max(x)
+    return shifted - xp.log(xp.sum(xp.exp(shifted)))
+
+
+_softmax = FusedRows(softmax_of), FusedRows(lambda xp, out, grad: out * (grad - xp.sum(grad * out)))
+_log_softmax = FusedRows(_log_softmax_of), FusedRows(lambda xp, out, grad: grad - xp.exp(out) * xp.sum(grad))
+
+
+def _along(name: str, formulas: tuple[FusedRows, FusedRows], x: Tensor, dim: int) -> Tensor:
+    expect_float(name, x)
     array = x._array
     axis = axis_of(dim, array.ndim)
-    result = (
-        backend.softmax(array, axis, log=log) if array.ndim else backend.softmax(array[None], 0, log=log).reshape(())
-    )
-    return x, result, axis
+    if axis == array.ndim - 1:
+        result = backend.evaluate_rows(formulas[0].kernel, [array])[0]
+    else:
+        rows = array.swapaxes(axis, -1) if array.ndim else array[None]
+        result = backend.evaluate_rows(formulas[0].kernel, [rows])[0].swapaxes(axis, -1).reshape(array.shape)
+    return record(name, result, (x, _gradient, formulas[1], axis, OUTPUT))
 
 
-def _softmax_rule(grad: Tensor, axis: int, out: Tensor) -> Tensor:
-    axes = (axis,) if out._array.ndim else ()
-    return _softmax_grad(grad, out, dot_over(grad, out, axes, reduced_shape(out._array.shape, axes, keepdim=True)))
-
-
-def _log_softmax_rule(grad: Tensor, axis: int, out: Tensor) -> Tensor:
-    axes = (axis,) if out._array.ndim else ()
-    return _log_softmax_grad(grad, out, sum_over(grad, axes, reduced_shape(out._array.shape, axes, keepdim=True)))
+def _gradient(grad: Tensor, formula: FusedRows, axis: int, out: Tensor) -> Tensor:
+    if axis == out.ndim - 1:
+        return formula(out, grad)[0]
+    if not out.ndim:
+        return formula(out[None], grad[None])[0][0]
+    return formula(out.transpose(axis, -1), grad.transpose(axis, -1))[0].transpose(axis, -1)
 
 
 @method()
 @numpy_names
 def softmax(input: Tensor, dim: int, dtype: dtypes.DTypeLike | None = None) -> Tensor:
-    x, result, axis = _forward(input, dim, dtype, log=False)
-    return record("softmax", result, (x, _softmax_rule, axis, OUTPUT))
+    return _along("softmax", _softmax, input if dtype is None else cast(input, dtypes.to_numpy(dtype)), dim)
 
 
 @method()
 @numpy_names
 def log_softmax(input: Tensor, dim: int, dtype: dtypes.DTypeLike | None = None) -> Tensor:
-    x, result, axis = _forward(input, dim, dtype, log=True)
-    return record("log_softmax", result, (x, _log_softmax_rule, axis, OUTPUT))
+    return _along("log_softmax", _log_softmax, input if dtype is None else cast(input, dtypes.to_numpy(dtype)), dim)
 
 
 @method()

@@ -7,7 +7,7 @@ from typing import Any
 from .. import backend
 from ..autograd.aliasing import record_view
 from ..autograd.mode import enable_grad
-from ..autograd.node import Leaf
+from ..autograd.node import is_leaf
 from ..autograd.record import identity, record
 from ..backend.types import Shape
 from ..tensor import Tensor
@@ -31,10 +31,12 @@ def _resolve(shape: Shape, size: int) -> Shape:
 
 def _reshaped(input: Tensor, shape: Shape, may_copy: bool) -> Tensor:
     array = input._shared_array()
-    shape = _resolve(shape, array.size)
     try:
-        viewed = array.reshape(shape, copy=False)
-    except ValueError:
+        viewed = array.reshape(
+            shape if min(shape or (0,)) >= -1 and array.size else _resolve(shape, array.size), copy=False
+        )
+    except (ValueError, OverflowError):
+        shape = _resolve(shape, array.size)
         if not may_copy:
             raise RuntimeError(
                 f"a tensor of shape {array.shape} with these strides cannot be viewed as {shape}: use reshape()"
@@ -96,7 +98,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 def _add_in_place_view(op: Any) -> None:
     def reinterpret(self: Tensor, *arguments: Any, **options: Any) -> Tensor:
-        if isinstance(self._node, Leaf):
+        if is_leaf(self._node):
             raise RuntimeError(f"{op.__name__}_ cannot change a leaf that requires grad: use {op.__name__}()")
         viewed = enable_grad()(op)(self, *arguments, **options)  # even under no_grad, the node must follow the shape
         self._array, self._node, self._grad = viewed._array, viewed._node, None

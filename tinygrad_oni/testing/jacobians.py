@@ -1,18 +1,19 @@
 """`gradcheck`: whole Jacobians against finite differences, at one point."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from .. import backend
 from ..autograd.api import as_tuple
 from ..autograd.functional import pull_back
-from ..autograd.mode import enable_grad, no_grad
+from ..autograd.mode import enable_grad
 from ..autograd.record import tensors_in
 from ..backend import quietly
 from ..backend.types import Array
-from ..ops.creation import tensor
 from ..tensor import Tensor
 
 Function = Callable[..., Any]
@@ -31,11 +32,19 @@ def flat_values(result: Any) -> Array:
     return np.concatenate([output._array.ravel() for output in float_outputs(result)] + [np.zeros(0)])
 
 
+def _pieces(flat: Array, models: Sequence[Tensor]) -> list[Array]:
+    ends = itertools.accumulate([x._array.size for x in models])
+    return [flat[end - x._array.size : end].reshape(x._array.shape) for x, end in zip(models, ends)]
+
+
 def split_like(flat: Array, models: Sequence[Tensor], requires_grad: bool = False) -> list[Tensor]:
-    pieces = np.split(flat, np.cumsum([model.numel() for model in models]))
-    return [
-        tensor(piece.reshape(x.shape), dtype=x.dtype, requires_grad=requires_grad) for piece, x in zip(pieces, models)
-    ]
+    return [x.new_tensor(piece, requires_grad=requires_grad) for piece, x in zip(_pieces(flat, models), models)]
+
+
+def _overwrite(tensors: Sequence[Tensor], values: Sequence[Array]) -> None:
+    for x, value in zip(tensors, values):
+        backend.assign(x._array, value)
+        x._own_storage().mark_written()
 
 
 @contextlib.contextmanager
@@ -43,14 +52,10 @@ def displaced(inputs: Sequence[Tensor], offset: Array) -> Iterator[None]:
     """Move the tensors in place, so that they keep their strides and a module sees its parameters move."""
     originals = [x._array.copy() for x in inputs]
     try:
-        with no_grad():
-            for x, shift in zip(inputs, split_like(offset, inputs)):
-                x.add_(shift)
+        _overwrite(inputs, [np.asarray(x + shift) for x, shift in zip(originals, _pieces(offset, inputs))])
         yield
     finally:
-        with no_grad():
-            for x, original in zip(inputs, originals):
-                x.copy_(original)
+        _overwrite(inputs, originals)
 
 
 def one_hot(size: int, position: int, value: float = 1.0) -> Array:

@@ -12,12 +12,14 @@ import weakref
 
 import numpy as np
 
+from ..shapes import inverse_order, memory_order
 from ..types import Array, DType, Shape
 
 SMALLEST_POOLED = 1 << 15
 MAX_IDLE_BYTES = 1 << 30
 _HUGE_PAGE = 1 << 21
-_CACHE_LINE = 64
+CACHE_LINE = 64
+_small = np.empty  # NumPy has a module __getattr__, which makes each lookup in it slow
 
 
 def _map_pages(size: int) -> mmap.mmap:
@@ -109,7 +111,7 @@ def _shelf_for(shape: Shape, dtype: DType) -> _Shelf | None:
 def empty(shape: Shape, dtype: DType) -> Array:
     shelf = _shelf_for(shape, dtype)
     if shelf is None:
-        return np.empty(shape, dtype)
+        return _small(shape, dtype)
     try:
         pages = shelf.idle.pop().pages
     except IndexError:
@@ -127,12 +129,3 @@ def empty_like(array: Array, dtype: DType) -> Array:
         return empty(array.shape, dtype)
     order = memory_order(array.strides)
     return empty(tuple(array.shape[axis] for axis in order), dtype).transpose(inverse_order(order))
-
-
-def memory_order(strides: Shape) -> list[int]:
-    """The axes from the outermost to the innermost."""
-    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
-
-
-def inverse_order(order: list[int] | Shape) -> list[int]:
-    return sorted(range(len(order)), key=order.__getitem__)

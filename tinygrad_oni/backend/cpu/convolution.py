@@ -5,13 +5,15 @@ import math
 
 import numpy as np
 
-from ..types import Array, Shape
+from ..shapes import Window, Windows, as_pair
+from ..types import SUM, Array, Shape
+from . import patches
 from .buffers import empty
 from .copies import assign, full, row_major, row_major_copy
+from .images import as_numbers, channels_last, new_images, with_two_axes
 from .loader import Kernels
-from .reductions import SUM, reduce
+from .reductions import reduce
 from .threads import current_team
-from .windows import Window, Windows, as_numbers, as_pair, channels_last, new_images, with_two_axes
 
 PIXELS_PER_BLOCK = 96
 PATCH_SPAN = 384
@@ -57,7 +59,7 @@ def _correlate(x: Array, weights: Array, bias: Array | None, out: Array, windows
     elif channels == outputs == 1:
         taps = row_major(weights.reshape(groups, -1).T)
         dense = out if out.flags.c_contiguous else empty(out.shape, dtype)
-        _slide[dtype](team.board, x, taps, bias, dense, None, as_numbers(windows))
+        _slide[dtype](team.board, x, taps, bias, dense, None, 0.0, as_numbers(windows))
         if dense is not out:
             assign(out, dense)
     elif not (_suits_winograd(x, out, windows, groups) and _winograd_stayed_finite(x, weights[0], bias, out, windows)):
@@ -114,6 +116,8 @@ def _is_finite(array: Array) -> bool:
 
 
 def convolve(x: Array, weight: Array, bias: Array | None, windows: Windows, groups: int, size: Shape) -> Array:
+    if patches.suits(weight.shape, windows, len(x), size, groups):
+        return patches.convolve(x, weight, bias, windows, size)
     weight, groups = _with_wide_groups(x, weight, groups)
     images, result = new_images(len(x), len(weight), size, x.dtype)
     weights = row_major(_by_group(weight, groups).transpose(0, 2, 3, 4, 1)).transpose(0, 2, 3, 1, 4)
@@ -140,6 +144,8 @@ def convolve_transposed(
     grad: Array, weight: Array, bias: Array | None, windows: Windows, groups: int, size: Shape
 ) -> Array:
     """The gradient of `convolve` for an input of that size, plus a bias."""
+    if patches.suits(weight.shape, windows, len(grad), grad.shape[2:], groups):
+        return patches.convolve_transposed(grad, weight, bias, windows, size)
     weight, groups = _with_wide_groups(grad, weight, groups)
     images, result = new_images(len(grad), weight.shape[1] * groups, size, grad.dtype)
     weights = row_major(_by_group(weight, groups).transpose(0, 1, 3, 4, 2)).transpose(0, 2, 3, 1, 4)
@@ -154,6 +160,8 @@ def weight_gradient(x: Array, grad: Array, windows: Windows, groups: int) -> Arr
     shape = (grad.shape[1], x.shape[1] // groups, *[window.taps for window in windows])
     if not (x.size and grad.size):
         return full(shape, 0, x.dtype)
+    if patches.suits(shape, windows, len(x), grad.shape[2:], groups):
+        return patches.weight_gradient(x, grad, windows, shape)
     if (count := _groups_to_merge(shape, groups)) > 1:
         merged = weight_gradient(x, grad, windows, groups // count)
         return row_major(_diagonal_blocks(merged, groups, count)).reshape(shape)
@@ -161,7 +169,7 @@ def weight_gradient(x: Array, grad: Array, windows: Windows, groups: int) -> Arr
     taps, channels, outputs = windows[0].taps * windows[1].taps, shape[1], shape[0] // groups
     if channels == outputs == 1:
         sums = full((team.size, taps, groups), 0, x.dtype)
-        _slide_back[x.dtype](team.board, x, grad, None, sums, as_numbers(windows))
+        _slide_back[x.dtype](team.board, x, grad, None, sums, 0.0, as_numbers(windows))
         return row_major(_total(sums).T).reshape(shape)
     if _suits_winograd(x, grad, windows, groups):
         threads, block = min(team.size, _tile_count(grad)), min(128, max(32, (channels + outputs) // 4))
@@ -186,22 +194,3 @@ def weight_gradient(x: Array, grad: Array, windows: Windows, groups: int) -> Arr
 def _total(sums: Array) -> Array:
     total: Array = (sums if len(sums) == 1 else reduce(SUM, sums, (0,)))[0]
     return total
-
-
-def max_pool(x: Array, windows: Windows, size: Shape) -> tuple[Array, Array]:
-    """Each window's maximum, and the number of the tap that it came from, as a float."""
-    (images, result), (winners, taps) = (new_images(len(x), x.shape[1], size, x.dtype) for _ in range(2))
-    if images.size:
-        _slide[x.dtype](current_team().board, channels_last(x), None, None, images, winners, as_numbers(windows))
-    return result, taps
-
-
-def max_pool_transposed(grad: Array, taps: Array, windows: Windows, size: Shape) -> Array:
-    """Zeros of that size, with each gradient added at its window's tap."""
-    images, result = new_images(len(grad), grad.shape[1], size, grad.dtype)
-    images.fill(0)
-    if grad.size:
-        _slide_back[grad.dtype](
-            current_team().board, images, channels_last(grad), channels_last(taps), None, as_numbers(windows)
-        )
-    return result

@@ -1,52 +1,52 @@
 """Copies, casts and fills, into pooled memory."""
 
+import functools
 import math
 
 import numpy as np
 
+from ..quiet import quietly
+from ..shapes import expanded_strides, memory_order
 from ..types import Array, DType, Scalar, Shape
-from .buffers import empty, empty_like, memory_order
+from .buffers import empty, empty_like
 from .elementwise import SMALLEST_THREADED, copy_elements
 from .loader import KERNEL_DTYPES, Kernels
-from .quiet import quietly
 from .threads import current_team
 
 SMALLEST_TRANSPOSED = 1 << 12
-_copy_matrices = Kernels("transpose", "copy_matrices")
+copy_matrices = Kernels("transpose", "copy_matrices")
 
 
-def _transpose_into(source: Array, target: Array) -> bool:
-    """Copy with the transposing kernel, if the two layouts differ by a swap of two groups of axes."""
-    order = [axis for axis in memory_order(target.strides) if target.shape[axis] != 1]
-    source, target = source.transpose(order + _others(order, source)), target.transpose(order + _others(order, target))
-    steps = source.strides[: len(order)]
-    if source.itemsize not in steps[:-1] or not target.flags.c_contiguous:
-        return False
-    split = steps.index(source.itemsize) + 1
-    for start in range(split):
-        shape = math.prod(source.shape[:start]), math.prod(source.shape[start:split]), -1
-        try:
-            matrices = source.reshape(shape, copy=False)
-        except ValueError:
-            continue
-        _copy_matrices[source.dtype](current_team().board, matrices, target.reshape(shape))
-        return True
-    return False
+@functools.lru_cache(maxsize=1024)
+def _as_transposition(shape: Shape, source: Shape, target: Shape, itemsize: int) -> tuple[list[int], Shape] | None:
+    """An order of the axes and a stack of matrices, if two arrays' strides differ by a swap of two groups of axes."""
+    order = [axis for axis in memory_order(target) if shape[axis] != 1]
+    sizes, steps = [shape[axis] for axis in order], [source[axis] for axis in order]
+    dense = all(target[axis] == math.prod(sizes[i + 1 :]) * itemsize for i, axis in enumerate(order))
+    if not dense or itemsize not in steps[:-1]:
+        return None
+    split, seams = steps.index(itemsize) + 1, {i for i in range(1, len(order)) if steps[i - 1] != steps[i] * sizes[i]}
+    start = max(seams - {split}, default=0)
+    if start >= split or seams - {start, split}:
+        return None
+    order += [axis for axis in range(len(shape)) if shape[axis] == 1]
+    return order, (math.prod(sizes[:start]), math.prod(sizes[start:split]), math.prod(sizes[split:]))
 
 
-def _others(axes: list[int], array: Array) -> list[int]:
-    return [axis for axis in range(array.ndim) if axis not in axes]
+def _copy_into(target: Array, source: Array) -> None:
+    if target.size >= SMALLEST_TRANSPOSED and source.shape == target.shape:
+        plan = _as_transposition(source.shape, source.strides, target.strides, source.itemsize)
+        if plan and source.dtype == target.dtype in KERNEL_DTYPES:
+            order, stack = plan
+            matrices = source.transpose(order).reshape(stack), target.transpose(order).reshape(stack, copy=False)
+            copy_matrices[source.dtype](current_team().board, *matrices)
+            return
+    copy_elements(source, target)
 
 
 def assign(target: Array, source: Array) -> None:
     """`target[...] = source`, with broadcasting and casting. The two may overlap."""
-    if np.may_share_memory(target, source):
-        source = source.copy()
-    transposable = (
-        target.size >= SMALLEST_TRANSPOSED and source.shape == target.shape and source.strides != target.strides
-    )
-    if not (transposable and source.dtype == target.dtype in KERNEL_DTYPES and _transpose_into(source, target)):
-        copy_elements(source, target)
+    _copy_into(target, source.copy() if np.may_share_memory(target, source) else source)
 
 
 def copy(array: Array, dtype: DType | None = None) -> Array:
@@ -58,8 +58,10 @@ def copy(array: Array, dtype: DType | None = None) -> Array:
 
 
 def row_major_copy(array: Array) -> Array:
+    if array.size < SMALLEST_TRANSPOSED:
+        return array.copy()
     result = empty(array.shape, array.dtype)
-    assign(result, array)
+    _copy_into(result, array)
     return result
 
 
@@ -69,10 +71,12 @@ def row_major(array: Array) -> Array:
 
 def full(shape: Shape, value: Scalar, dtype: DType) -> Array:
     result = empty(shape, dtype)
-    if result.size < SMALLEST_THREADED or dtype not in KERNEL_DTYPES:
-        quietly(result.fill, value)
+    if result.size >= SMALLEST_THREADED and dtype in KERNEL_DTYPES:
+        copy_elements(value, result)
+    elif value in (0, 1):
+        result.fill(value)
     else:
-        copy_elements(quietly(np.array, value, dtype), result)
+        quietly(result.fill, value)
     return result
 
 
@@ -85,6 +89,4 @@ def restride(array: Array, shape: Shape, strides: Shape) -> Array:
 
 def expand(array: Array, shape: Shape) -> Array:
     """`np.broadcast_to` for a shape that is known to fit, writable and several times as quick."""
-    added = len(shape) - array.ndim
-    kept = [step if size == wanted else 0 for size, wanted, step in zip(array.shape, shape[added:], array.strides)]
-    return restride(array, shape, (*[0] * added, *kept))
+    return restride(array, shape, expanded_strides(array, shape))

@@ -5,22 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from ..quiet import quietly
+from ..shapes import is_distinct
 from ..types import Array, Shape
 from .copies import expand, full, row_major
 from .loader import KERNEL_DTYPES, Kernels
-from .quiet import quietly
 from .threads import current_team
 
 SMALLEST_COMPILED = 256
 _add_rows = Kernels("rows", "add_rows")
 
 
-class Distinct(tuple[Any, ...]):
-    """A key that is known to name no place twice."""
-
-
-def is_distinct(key: tuple[Any, ...]) -> bool:
-    return type(key) is Distinct or all(item.dtype == bool for item in key if type(item) is np.ndarray)
+def check_range(values: Array, low: float, high: float, error: type[Exception], message: str) -> None:
+    """Raise if a value is below `low` or above `high`. The message may name that {value}, and {size}: high + 1."""
+    if values.dtype == np.intp and low == 0 and values.size and np.maximum.reduce(values.view(np.uintp), None) <= high:
+        return  # one pass settles the usual case of indices
+    if values.size and (np.fmin.reduce(values, None) < low or np.fmax.reduce(values, None) > high):
+        raise error(message.format(value=values[(values < low) | (values > high)].flat[0], size=high + 1))
 
 
 def take(array: Array, key: tuple[Any, ...]) -> Array:
@@ -38,6 +39,11 @@ def sum_into(values: Array, key: tuple[Any, ...], shape: Shape) -> Array:
     elif len(key) == 1 and values.size >= SMALLEST_COMPILED and values.dtype in KERNEL_DTYPES:
         rows, values = (key[0] % shape[0]).ravel(), row_major(expand(values, key[0].shape + shape[1:]))
         _add_rows[values.dtype](current_team().board, values, rows, total, math.prod(shape[1:]))
+    elif (
+        len(key) == len(shape) and values.size and all(type(item) is np.ndarray and item.dtype != bool for item in key)
+    ):
+        places = np.ravel_multi_index(key, shape, "wrap")  # NumPy has a quick loop only for one axis
+        quietly(np.add.at, total.ravel(), places.ravel(), expand(values, places.shape).ravel())
     else:
         quietly(np.add.at, total, key, values)
     return total

@@ -4,15 +4,14 @@ import math
 
 import numpy as np
 
-from ..types import Array, Shape
-from .buffers import empty
-from .copies import expand, row_major
-from .elementwise import broadcast_shape
+from ..quiet import QUIET
+from ..shapes import product_shape
+from ..types import GENERAL, PLUS_TRANSPOSE, Array, Shape
+from .buffers import CACHE_LINE, empty
+from .copies import copy_matrices, expand, row_major
 from .loader import KERNEL_DTYPES, Kernels
-from .quiet import QUIET
 from .threads import current_team
 
-GENERAL, PLUS_TRANSPOSE, SYMMETRIC = range(3)
 # NumPy does a product this small at once, with nothing to compile, and without waking its own threads.
 SMALLEST_COMPILED = 512
 
@@ -50,17 +49,6 @@ def matmul(
     return QUIET.copy().run(_general_matmul, a, b, addend, alpha, beta, form, shift)
 
 
-def _result_shape(a: Array, b: Array, addend: Array | None) -> Shape:
-    if a.shape[-1] != b.shape[-2]:
-        raise RuntimeError(f"shapes {a.shape} and {b.shape} cannot be multiplied: {a.shape[-1]} is not {b.shape[-2]}")
-    if a.dtype != b.dtype:
-        raise RuntimeError(f"a matrix product needs operands of one dtype, but got {a.dtype} and {b.dtype}")
-    shape = (*broadcast_shape(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
-    if addend is not None and (addend.dtype != a.dtype or broadcast_shape(addend.shape, shape) != shape):
-        raise RuntimeError(f"cannot add {addend.dtype} of shape {addend.shape} to a {a.dtype} product of shape {shape}")
-    return shape
-
-
 def _stacked(array: Array, shape: Shape) -> Array:
     """The array broadcast to `shape`, with one batch axis."""
     array = array if array.shape == shape else expand(array, shape)
@@ -70,7 +58,7 @@ def _stacked(array: Array, shape: Shape) -> Array:
 def _general_matmul(
     a: Array, b: Array, addend: Array | None, alpha: float, beta: float, form: int, shift: float
 ) -> Array:
-    shape, dtype = _result_shape(a, b, addend), a.dtype
+    shape, dtype = product_shape(a, b, addend), a.dtype
     out = empty(shape, dtype)
     if out.size * a.shape[-1] < SMALLEST_COMPILED or dtype not in KERNEL_DTYPES:
         product = (a + a.mT if form == PLUS_TRANSPOSE else a) @ b
@@ -88,3 +76,13 @@ def _general_matmul(
     ):
         raise RuntimeError(f"shapes {a.shape} and {b.shape} are not square where symmetry needs them to be")
     return out
+
+
+def for_many_products(b: Array) -> Array:
+    """The same matrix, laid out so that products can read it where it lies when it is their right operand."""
+    lines = -(-b.shape[1] * b.itemsize // CACHE_LINE) | 1  # an odd number spreads the rows over the cache's sets
+    copy = empty((len(b), lines * CACHE_LINE // b.itemsize), b.dtype)[:, : b.shape[1]]
+    if b.size and b.dtype in KERNEL_DTYPES:
+        copy_matrices[b.dtype](current_team().board, b[None], copy[None])
+        return copy
+    return b

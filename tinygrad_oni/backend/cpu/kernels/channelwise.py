@@ -1,4 +1,4 @@
-"""Windows that never mix channels: depthwise convolution and max pooling, with the channels along the vectors."""
+"""Windows that never mix channels: depthwise convolution and pooling, with the channels along the vectors."""
 
 from __future__ import annotations
 
@@ -43,9 +43,17 @@ def _tap_on_line(x: Array, out: Array, shape: WordArray, line: int, tap: int) ->
 
 @threaded
 def _slide_part(
-    part: int, parts: int, x: Array, weights: Array, bias: Array, out: Array, winners: Array, shape: WordArray
+    part: int,
+    parts: int,
+    x: Array,
+    weights: Array,
+    bias: Array,
+    out: Array,
+    winners: Array,
+    factor: float,
+    shape: WordArray,
 ) -> None:
-    (down, across), channels, pooling = windows(shape), x.shape[3], not address(weights.data)
+    (down, across), channels, pooling = windows(shape), x.shape[3], address(winners.data)
     size, length = lanes(x.data), out.shape[2] * channels
     first_line, last_line = share(out.shape[0] * out.shape[1], 1, part, parts)
     for line in range(first_line, last_line):
@@ -74,7 +82,11 @@ def _slide_part(
                         store(taps + at, winner, count)
                         source += hop
                 else:
-                    weight = load(weights.data + (tap * channels + c), count)
+                    weight = (
+                        load(weights.data + (tap * channels + c), count)
+                        if address(weights.data)
+                        else filled(seen, factor)
+                    )
                     for j in range(first, last):
                         total = totals + (j * channels + c)
                         store(total, add_product(load(total, count), load(source, count), weight), count)
@@ -83,21 +95,25 @@ def _slide_part(
 
 @kernel()
 def slide(
-    board: WordArray, x: Array, weights: Array, bias: Array, out: Array, winners: Array, shape: WordArray
+    board: WordArray, x: Array, weights: Array, bias: Array, out: Array, winners: Array, factor: float, shape: WordArray
 ) -> None:
-    """With dense (taps, channels) weights, convolve. Without, take each window's maximum and note its tap."""
-    _slide_part(board, _parts_for(out, shape), (x, weights, bias, out, winners, shape))
+    """With winners, note each window's maximum and tap. Else convolve with (taps, channels) weights, or a factor."""
+    _slide_part(board, _parts_for(out, shape), (x, weights, bias, out, winners, factor, shape))
 
 
 @threaded
 def _slide_back_part(
-    part: int, parts: int, x: Array, grad: Array, winners: Array, sums: Array, shape: WordArray
+    part: int, parts: int, x: Array, grad: Array, winners: Array, sums: Array, factor: float, shape: WordArray
 ) -> None:
-    (down, across), channels, pooling = windows(shape), x.shape[3], address(winners.data)
+    (down, across), channels, pooling = windows(shape), x.shape[3], not address(sums.data)
     length, size = grad.shape[2] * channels, lanes(x.data)
     # Windows overlap, so when they write to the image each thread takes whole images.
     first_line, last_line = share(grad.shape[0] * grad.shape[1], grad.shape[1] if pooling else 1, part, parts)
     for line in range(first_line, last_line):
+        if pooling and line % grad.shape[1] == 0:
+            image, elements = pixel(x, line // grad.shape[1], 0, 0), x.shape[1] * x.shape[2] * channels
+            for at in range(0, elements, size):
+                store(image + at, filled(image, 0.0), elements - at)
         for tap in range(down.taps * across.taps):
             seen, first, last, hop = _tap_on_line(x, grad, shape, line, tap)
             for c in range(0, channels, size):
@@ -105,12 +121,11 @@ def _slide_back_part(
                 for j in range(first, last):
                     at = line * length + j * channels + c
                     upstream = load(grad.data + at, count)
-                    if pooling:
-                        store(
-                            source,
-                            add(load(source, count), _if_winner(load(winners.data + at, count), tap, upstream)),
-                            count,
-                        )
+                    if address(winners.data):
+                        won = _if_winner(load(winners.data + at, count), tap, upstream)
+                        store(source, add(load(source, count), won), count)
+                    elif pooling:
+                        store(source, add_product(load(source, count), upstream, factor), count)
                     else:
                         total = add_product(total, load(source, count), upstream)
                     source += hop
@@ -120,7 +135,9 @@ def _slide_back_part(
 
 
 @kernel()
-def slide_back(board: WordArray, x: Array, grad: Array, winners: Array, sums: Array, shape: WordArray) -> None:
-    """With winners, add each gradient to its winner in `x`. Without, fill (threads, taps, channels) `sums`."""
+def slide_back(
+    board: WordArray, x: Array, grad: Array, winners: Array, sums: Array, factor: float, shape: WordArray
+) -> None:
+    """Fill (threads, taps, channels) `sums`. Without them, fill `x` with the transpose of `slide`'s pooling."""
     parts = _parts_for(grad, shape)
-    _slide_back_part(board, min(parts, sums.shape[0]) if sums.ndim else parts, (x, grad, winners, sums, shape))
+    _slide_back_part(board, min(parts, sums.shape[0]) if sums.ndim else parts, (x, grad, winners, sums, factor, shape))

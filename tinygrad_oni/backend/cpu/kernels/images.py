@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..windows import Window
+from ...shapes import Window
 from .compiler import jit
 from .llvm.memory import Array, Pointer, WordArray, Words, itemsize
 from .llvm.simd import lanes

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from ..buffers import CACHE_LINE
 from .compiler import jit
 from .llvm.memory import Pointer, Words, address, prefetch
 
-CACHE_LINE = 64
 LOOKAHEAD_WORDS = 6  # for each of two stretches of memory: its next address, its end, and the bytes per tile
 
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 
-from ..products import PLUS_TRANSPOSE, SYMMETRIC
+from ...types import PLUS_TRANSPOSE, SYMMETRIC
 from .compiler import jit, kernel
-from .llvm.memory import Array, Scratch, WordArray, address, no_words
-from .llvm.simd import lanes
-from .llvm.tile import Matrix
-from .product import copy_block, corner, multiply, null_matrix, scratch_of, step, transposed
+from .llvm.memory import Array, Pointer, Scratch, WordArray, address, no_words
+from .llvm.simd import filled, lanes, load
+from .llvm.tile import TILE_ROWS, Matrix
+from .product import copy_block, corner, multiply, null_matrix, scratch_of, step, streams_well, transposed
+from .reduce import add_product, lane_sum
 from .team import share, threaded
 
 PRODUCTS_PER_THREAD = 200_000
+MOST_ROWS_BY_DOTS = 2
 
 
 @jit
@@ -35,6 +37,25 @@ def _my_batches(batches: int, part: int, parts: int) -> tuple[int, int, int, int
     return 0, batches, part, parts
 
 
+@jit
+def _row_times_columns(
+    columns: int, depth: int, a: Pointer, b: Matrix, c: Pointer, addend: Pointer, alpha: float, beta: float
+) -> None:
+    """One dense row against dense columns, four at a time. The tile would first have to transpose them all."""
+    size, last = lanes(a), columns - 1
+    for j in range(0, columns, 4):
+        p, q = b.data + j * b.column, b.data + min(j + 1, last) * b.column
+        r, s = b.data + min(j + 2, last) * b.column, b.data + min(j + 3, last) * b.column
+        w = x = y = z = filled(a, 0.0)
+        for k in range(0, depth, size):
+            row, left = load(a + k, depth - k), depth - k
+            w, x = add_product(w, row, load(p + k, left)), add_product(x, row, load(q + k, left))
+            y, z = add_product(y, row, load(r + k, left)), add_product(z, row, load(s + k, left))
+        for i, total in enumerate((w, x, y, z)):
+            if j + i < columns:
+                c[j + i] = alpha * lane_sum(total) + (beta * addend[j + i] if address(addend) else 0.0)
+
+
 @threaded
 def _matmul_part(
     part: int,
@@ -54,11 +75,20 @@ def _matmul_part(
     top, bottom, left, right = 0, rows, 0, columns
     # Whichever operand is not cut is read, and perhaps transposed, by every thread.
     a_cost, b_cost = rows * (4 if plus_transpose else 1), columns * (1 if step(b, 1) == 1 else 3)
-    if a_cost >= b_cost or columns < 2 * size * pieces:
+    in_place = rows >= 2 * TILE_ROWS * pieces and streams_well(_matrix_at(b, 0), size, rows * size)
+    shallow = 2 * depth <= rows  # such as a weight's gradient, whose rows the same threads will read next
+    if in_place or shallow or a_cost >= b_cost or columns < 2 * size * pieces:
         top, bottom = share(rows, 1, piece, pieces)
     else:
         left, right = share(columns, size, piece, pieces)
+    by_dots = rows <= MOST_ROWS_BY_DOTS and step(a, 1) == step(b, 2) == 1 and not plus_transpose
     for batch in range(first, last):
+        if by_dots:
+            for i in range(top, bottom):
+                row, side = corner(_matrix_at(a, batch), i, 0).data, corner(_matrix_at(b, batch), 0, left)
+                c, start = corner(_matrix_at(out, batch), i, left), corner(_matrix_at(addend, batch), i, left)
+                _row_times_columns(right - left, depth, row, side, c.data, start.data, alpha, beta)
+            continue
         multiply(
             scratch_of(scratch, part, out.data),
             bottom - top,

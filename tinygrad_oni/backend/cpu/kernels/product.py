@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..buffers import CACHE_LINE
 from ..threads import SCRATCH_BYTES
 from .compiler import jit, routine
 from .llvm.host import VECTOR_BYTES
@@ -116,13 +117,13 @@ def _add_block(rows: int, columns: int, source: Matrix, target: Matrix) -> None:
 
 
 @jit
-def _streams_well(b: Matrix, width: int, rows: int) -> bool:
+def streams_well(b: Matrix, width: int, rows: int) -> bool:
     """Whether the tile can read this panel where it lies, and would gain nothing from a copy."""
     if b.column != 1 or width % lanes(b.data):
         return False
     row_bytes = abs(b.row) * itemsize(b.data)
     aligned = (address(b.data) | row_bytes) % VECTOR_BYTES == 0
-    return rows <= 3 * TILE_ROWS or (aligned and row_bytes <= 1024)
+    return rows <= 3 * TILE_ROWS or (aligned and (row_bytes <= 1024 or row_bytes % (2 * CACHE_LINE) == CACHE_LINE))
 
 
 @routine(copy_block, multiply_panel)
@@ -165,7 +166,7 @@ def multiply(
                 block = transposed(row_major(copy, pitch))
             for j in range(0, min(columns, last) if lower else columns, width_step):
                 width, panel = min(width_step, columns - j), corner(b, k, j)
-                if not _streams_well(panel, width, last - first):
+                if not streams_well(panel, width, last - first):
                     copy_block(span, width, panel, scratch, width_step)
                     panel = row_major(scratch, width_step)
                 i = max(first, j) if lower else first

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 
-from ..reductions import DOT, LARGEST, SMALLEST
+from ...types import DOT, LARGEST, SMALLEST
+from ..reductions import RUN_PER_CHUNK
 from .compiler import jit, kernel
-from .llvm.memory import Array, Pointer, WordArray
+from .elementwise import gather
+from .llvm.memory import Array, Pointer, WordArray, address, pointer_at, stack_words
 from .llvm.simd import Vector, across_lanes, add, filled, lanes, lanewise, load, load_padded, store
 from .product import ceil_div
 from .team import share, threaded
@@ -88,7 +90,9 @@ def _reduce_part(
     length: int,
     inner: int,
     chunk: int,
+    step: int,
 ) -> None:
+    buffer = pointer_at(address(stack_words(RUN_PER_CHUNK)), x)
     chunks = ceil_div(length, chunk)
     first, last, left, right = 0, outer * chunks, 0, inner
     if inner == 1 or last % parts == 0 or last >= 4 * parts:
@@ -98,7 +102,10 @@ def _reduce_part(
     group, piece = divmod(first, chunks)
     for task in range(first, last):
         rows, at = min(chunk, length - piece * chunk), (group * length + piece * chunk) * inner + left
-        if inner == 1:
+        if step != 1:
+            gather(x + at * step, step, buffer, rows)
+            out[task] = _reduce_run(kind, buffer, buffer, rows)
+        elif inner == 1:
             out[task] = _reduce_run(kind, x + at, y + at, rows)
         else:
             _reduce_columns(kind, x + at, y + at, out + task * inner + left, rows, inner, right - left)
@@ -107,8 +114,20 @@ def _reduce_part(
 
 @kernel()
 def reduce_chunks(
-    board: WordArray, kind: int, x: Array, y: Array, out: Array, outer: int, length: int, inner: int, chunk: int
+    board: WordArray,
+    kind: int,
+    x: Array,
+    y: Array,
+    out: Array,
+    outer: int,
+    length: int,
+    inner: int,
+    chunk: int,
+    step: int,
 ) -> None:
-    """Reduce each `chunk` steps of the middle axis to one, giving [outer, chunks, inner]. Only DOT reads `y`."""
-    job = kind, x.data, y.data, out.data, outer, length, inner, chunk
+    """Reduce each `chunk` steps of the middle axis to one, giving [outer, chunks, inner]. Only DOT reads `y`.
+
+    If `inner` is 1 and there is no `y`, the elements may lie `step` apart.
+    """
+    job = kind, x.data, y.data, out.data, outer, length, inner, chunk, step
     _reduce_part(board, outer * length * inner // ELEMENTS_PER_THREAD, job)

@@ -2,12 +2,57 @@
 
 from __future__ import annotations
 
+from ..rows import ROWS_PER_CHUNK
 from .compiler import kernel
-from .llvm.memory import Array, WordArray
-from .llvm.simd import add, lanes, load, store
+from .elementwise import broadcast_step
+from .llvm.calls import call_address
+from .llvm.memory import MAX_ITEMS, Array, Arrays, WordArray, address, itemsize, pointer_at, stack_words
+from .llvm.simd import add, filled, lanes, load, store
 from .team import share, threaded
 
 ELEMENTS_PER_THREAD = 16_000
+FORMULA_ELEMENTS_PER_THREAD = 4_000
+
+
+@threaded
+def _rows_part(
+    part: int, parts: int, loop: int, arrays: Arrays, count: int, summed: int, rows: int, width: int, chunk: int
+) -> None:
+    pointers, steps, pitches, length = (
+        stack_words(MAX_ITEMS),
+        stack_words(MAX_ITEMS),
+        stack_words(MAX_ITEMS),
+        stack_words(1),
+    )
+    (first, last), length[0], like = share(rows, chunk, part, parts), width, arrays[0].data
+    for operand in range(count):
+        steps[operand], pitches[operand] = broadcast_step(arrays, operand, 1), broadcast_step(arrays, operand, 2)
+    for row in range(first, last):
+        for operand in range(count - summed):
+            pointers[operand] = address(arrays[operand].data) + row * pitches[operand]
+        for operand in range(count - summed, count):
+            if row % chunk == 0:
+                pointers[operand] = address(arrays[operand].data) + row // chunk * pitches[operand]
+                for j in range(0, width, lanes(like)):
+                    store(pointer_at(pointers[operand], like) + j, filled(like, 0.0), width - j)
+        call_address(loop, pointers, length, steps, 0 * loop)
+
+
+@kernel()
+def run_rows(board: WordArray, loop: int, arrays: Arrays, count: int, summed: int, rows: int, width: int) -> bool:
+    """Call a row formula's loop on each row. The last `summed` arrays have one row for each chunk of rows.
+
+    Does nothing, and says so, unless the others broadcast to (rows, width) and have dense rows.
+    """
+    for operand in range(count - summed):
+        array = arrays[operand]
+        across, down = array.shape[array.ndim - 1] if array.ndim else 1, array.shape[0] if array.ndim == 2 else 1
+        dense = 0 <= broadcast_step(arrays, operand, 1) <= itemsize(array.data)
+        if not (dense and array.ndim <= 2 and across in (1, width) and down in (1, rows)):
+            return False
+    chunk = ROWS_PER_CHUNK if summed else 1
+    _rows_part(board, rows * width // FORMULA_ELEMENTS_PER_THREAD, (loop, arrays, count, summed, rows, width, chunk))
+    return True
 
 
 @threaded

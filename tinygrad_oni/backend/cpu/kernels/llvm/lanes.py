@@ -111,18 +111,27 @@ class LaneMath:
         return self.where((a < b) | (a != a), a, b)
 
     def exp(self, x: Lanes) -> Lanes:
-        """exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, where a short Taylor series is exact to rounding."""
-        single = bit_width(self.vector) == 32
-        limit, terms = (105.0, 7) if single else (750.0, 13)
+        n, excess = self._reduced_exp(x, 105.0 if x.itemsize == 4 else 750.0)
+        half = self._round(n * 0.5)  # 2^n alone would leave the range before the result does
+        return (excess + 1) * self._power_of_two(half) * self._power_of_two(n - half)
+
+    def tanh(self, x: Lanes) -> Lanes:
+        n, excess = self._reduced_exp(2 * x, 40.0)
+        scale = self._power_of_two(n)
+        less_one = scale * excess + (scale - 1)  # exp(2 x) - 1, without cancelling near 0
+        return less_one / (less_one + 2)
+
+    def _reduced_exp(self, x: Lanes, limit: float) -> tuple[Lanes, Lanes]:
+        """exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, where a short Taylor series is exact. Gives n and exp(r) - 1."""
+        terms = 7 if x.itemsize == 4 else 13
         x = self.where(x < -limit, -limit, self.where(x > limit, limit, x))
         n = self._round(x * math.log2(math.e))
         # ln(2) in two pieces, the first short enough that its product with n is exact.
         r = x - n * 0.693145751953125 - n * 1.42860682030941723212e-6
         series = self.wrap(1 / math.factorial(terms))
-        for power in reversed(range(terms)):
+        for power in reversed(range(1, terms)):
             series = series * r + 1 / math.factorial(power)
-        half = self._round(n * 0.5)  # 2^n alone would leave the range before the result does
-        return series * self._power_of_two(half) * self._power_of_two(n - half)
+        return n, series * r
 
     def _round(self, x: Lanes) -> Lanes:
         shifter = 1.5 * 2.0**self._mantissa_bits

@@ -32,16 +32,19 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.ir)
 
 
+def lane_mask(builder: Any, vector: Any, count: Any) -> Any:
+    """True in the first `count` lanes."""
+    width, indices = WORD(vector.count), ir.VectorType(INT32, vector.count)
+    bound = builder.trunc(builder.select(builder.icmp_signed(">=", count, width), width, count), INT32)
+    return builder.icmp_signed("<", indices(list(range(vector.count))), splat(builder, indices, bound))
+
+
 def _whole_or_masked(builder: Any, vector: Any, count: Any, whole: Any, masked: Any) -> None:
     """Emit an access to the first `count` lanes. Masks are free on AVX-512 and a last resort elsewhere."""
     if count is None:
         whole()
         return
-    width = WORD(vector.count)
-    is_whole = builder.icmp_signed(">=", count, width)
-    indices = ir.VectorType(INT32, vector.count)
-    bound = splat(builder, indices, builder.trunc(builder.select(is_whole, width, count), INT32))
-    mask = builder.icmp_signed("<", indices(list(range(vector.count))), bound)
+    is_whole, mask = builder.icmp_signed(">=", count, WORD(vector.count)), lane_mask(builder, vector, count)
     if HAS_LANE_MASKS:
         masked(mask)
         return
@@ -108,6 +111,36 @@ def load_padded(_: Any, pointer: Any, count: Any, fill: Any) -> Any:
 
 
 @intrinsic
+def load_strided(_: Any, pointer: Any, step: Any) -> Any:
+    """A whole vector of elements that lie `step` apart. Plain loads are quicker than a gather instruction."""
+    vector = VectorType(pointer.dtype)
+
+    @define(vector, pointer, types.int64)
+    def typed(context: Any, builder: Any, first: Any, distance: Any) -> Any:
+        value = vector.ir(None)
+        for lane in range(vector.ir.count):
+            element = builder.load(builder.gep(first, [builder.mul(distance, WORD(lane))]))
+            value = builder.insert_element(value, element, INT32(lane))
+        return value
+
+    return typed
+
+
+@intrinsic(prefer_literal=True)
+def load_every(_: Any, pointer: Any, step: Any) -> Any:
+    """`load_strided` for a small constant step. It reads all of `step` whole vectors, and shuffles them."""
+    vector = VectorType(pointer.dtype)
+
+    @define(vector, pointer, step)
+    def typed(context: Any, builder: Any, first: Any, _: Any) -> Any:
+        span = ir.VectorType(vector.ir.element, vector.ir.count * step.literal_value)
+        loaded = builder.load(builder.bitcast(first, span.as_pointer()), align=1)
+        return shuffle(builder, loaded, loaded, list(range(0, span.count, step.literal_value)))
+
+    return typed
+
+
+@intrinsic
 def store(_: Any, pointer: Any, value: Any, count: Any) -> Any:
     return define(types.void, pointer, value, types.int64)(
         lambda context, builder, p, v, n: emit_store(builder, p, v, n)
@@ -144,6 +177,15 @@ def lanewise(formula: Callable[..., Any]) -> Any:
 add = lanewise(lambda xp, a, b: a + b)
 
 
+def emit_fold(xp: LaneMath, value: Any, merge: Callable[..., Any]) -> Any:
+    """All lanes merged, in every lane."""
+    count = xp.vector.count
+    for level in reversed(range(count.bit_length() - 1)):
+        partner = shuffle(xp.builder, value, value, [lane ^ (1 << level) for lane in range(count)])
+        value = merge(xp, xp.wrap(value), xp.wrap(partner)).value
+    return value
+
+
 def across_lanes(merge: Callable[..., Any]) -> Any:
     """Make a jitted function that folds a vector into a scalar with `merge(xp, a, b)`."""
 
@@ -151,11 +193,7 @@ def across_lanes(merge: Callable[..., Any]) -> Any:
     def fold(_: Any, vector: Any) -> Any:
         @define(vector.dtype, vector)
         def typed(context: Any, builder: Any, value: Any) -> Any:
-            xp, count = LaneMath(builder, vector.ir), vector.ir.count
-            for level in reversed(range(count.bit_length() - 1)):
-                partner = shuffle(builder, value, value, [lane ^ (1 << level) for lane in range(count)])
-                value = merge(xp, xp.wrap(value), xp.wrap(partner)).value
-            return builder.extract_element(value, INT32(0))
+            return builder.extract_element(emit_fold(LaneMath(builder, vector.ir), value, merge), INT32(0))
 
         return typed
 

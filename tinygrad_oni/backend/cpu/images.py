@@ -1,30 +1,16 @@
-"""Sliding windows over images, which kernels see with their channels last."""
+"""Images as the kernels see them, with their channels last."""
 
-from typing import NamedTuple
+import functools
 
 import numpy as np
 
+from ..shapes import Windows, as_pair
 from ..types import Array, DType, Shape
 from .buffers import empty
-from .copies import row_major
+from .copies import copy, row_major
 
 
-class Window(NamedTuple):
-    """Along one axis, output i sees the inputs i * stride - padding + tap * dilation. Those outside are zero."""
-
-    taps: int
-    stride: int
-    padding: int
-    dilation: int
-
-
-Windows = tuple[Window, ...]  # one for each of one or two spatial axes
-
-
-def as_pair(windows: Windows) -> Windows:
-    return (Window(1, 1, 0, 1), *windows)[-2:]
-
-
+@functools.lru_cache(maxsize=1024)
 def as_numbers(windows: Windows) -> Array:
     return np.array(as_pair(windows), np.int64)
 
@@ -36,8 +22,17 @@ def with_two_axes(array: Array) -> Array:
 
 def channels_last(array: Array) -> Array:
     """(batch, channels, ...) as dense (batch, height, width, channels). Our own results need no copy."""
-    images = row_major(with_two_axes(array).transpose(0, 2, 3, 1))
+    images = with_two_axes(array).transpose(0, 2, 3, 1)
+    if not images.flags.c_contiguous:  # the transposing kernel is quick, but needs a dense source
+        images = row_major(images if array.itemsize in array.strides or 0 in array.strides else copy(images))
     return images.ravel().reshape(images.shape)  # gives axes of length 1 their regular strides too
+
+
+def for_convolution(array: Array) -> Array:
+    """The same images in the layout that convolution reads: the array itself if it has that."""
+    if with_two_axes(array).transpose(0, 2, 3, 1).flags.c_contiguous:
+        return array
+    return channels_last(array).transpose(0, 3, 1, 2).reshape(array.shape)
 
 
 def new_images(batch: int, channels: int, size: Shape, dtype: DType) -> tuple[Array, Array]:

@@ -1,0 +1,51 @@
+"""Row formulas, in one kernel that finishes each row while it is in the cache."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..quiet import quietly
+from ..rows import evaluate_in_steps
+from ..types import PER_COLUMN, PER_ROW, SUM, Array, RowFormula, Scalar, Shape
+from .buffers import empty
+from .copies import expand, row_major
+from .elementwise import SMALLEST_FUSED, loop_of
+from .loader import Kernels
+from .reductions import reduce
+from .threads import current_team
+
+ROWS_PER_CHUNK = 64  # of a partial column sum. A fixed number gives the same result for any thread count
+
+_run_rows = Kernels("rows", "run_rows")
+
+
+def evaluate_rows(formula: RowFormula, operands: Sequence[Any]) -> list[Array]:
+    """The formula's results, for floats of one dtype that broadcast to the first operand."""
+    first = operands[0]
+    if first.size < SMALLEST_FUSED:
+        return quietly(evaluate_in_steps, formula, operands, np, reduce)
+    dtype, width, summed = first.dtype, first.shape[-1], formula.results.count(PER_COLUMN)
+    rows, results = first.size // width, []
+    for kind in formula.results:
+        height = -(-rows // ROWS_PER_CHUNK) if kind == PER_COLUMN else rows
+        results.append(empty((height, 1 if kind == PER_ROW else width), dtype))
+    address = (formula.compiled.get(dtype) or loop_of(formula, dtype, len(operands), 0))[0]
+    launch, board, count = _run_rows[dtype], current_team().board, len(operands) + len(results)
+    if not launch(board, address, (*operands, *results), count, summed, rows, width):
+        launch(board, address, (*[_as_matrix(x, first.shape) for x in operands], *results), count, summed, rows, width)
+    if first.ndim == 2 and not summed:
+        return results
+    return [
+        (x if len(x) == 1 else reduce(SUM, x, (0,)))[0] if kind == PER_COLUMN else x.reshape(*first.shape[:-1], -1)
+        for kind, x in zip(formula.results, results)
+    ]
+
+
+def _as_matrix(operand: Array | Scalar, shape: Shape) -> Array | Scalar:
+    if not isinstance(operand, np.ndarray) or not operand.ndim:
+        return operand
+    if np.broadcast_shapes(operand.shape, shape) != shape:
+        raise RuntimeError(f"shape {operand.shape} does not broadcast to {shape}")
+    full = operand if operand.ndim == 1 else expand(operand, (*shape[:-1], operand.shape[-1]))
+    return row_major(full).reshape(-1, operand.shape[-1])

@@ -1,0 +1,108 @@
+"""Arithmetic on shapes and strides."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .types import Array, Shape
+
+
+@functools.lru_cache(maxsize=1024)
+def broadcast_shape(*shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise RuntimeError(f"shapes {' and '.join(map(str, shapes))} do not broadcast together") from None
+
+
+def memory_order(strides: Shape) -> list[int]:
+    """The axes from the outermost to the innermost."""
+    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+
+
+def inverse_order(order: list[int] | Shape) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def expanded_strides(array: Array, shape: Shape) -> Shape:
+    """Those of the array when it is broadcast to a shape that is known to fit."""
+    added = len(shape) - array.ndim
+    kept = [step if size == wanted else 0 for size, wanted, step in zip(array.shape, shape[added:], array.strides)]
+    return (*[0] * added, *kept)
+
+
+def product_shape(a: Array, b: Array, addend: Array | None) -> Shape:
+    """That of a @ b + addend."""
+    if a.shape[-1] != b.shape[-2]:
+        raise RuntimeError(f"shapes {a.shape} and {b.shape} cannot be multiplied: {a.shape[-1]} is not {b.shape[-2]}")
+    if a.dtype != b.dtype:
+        raise RuntimeError(f"a matrix product needs operands of one dtype, but got {a.dtype} and {b.dtype}")
+    shape = (*broadcast_shape(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    if addend is not None and (addend.dtype != a.dtype or broadcast_shape(addend.shape, shape) != shape):
+        raise RuntimeError(f"cannot add {addend.dtype} of shape {addend.shape} to a {a.dtype} product of shape {shape}")
+    return shape
+
+
+class Stage(NamedTuple):
+    """Reduces each chunk along the middle axis of a dense (outer, length, inner) array."""
+
+    outer: int
+    length: int
+    inner: int
+    chunk: int
+    result: Shape
+
+
+@functools.lru_cache(maxsize=1024)
+def reduction_plan(
+    shape: Shape, strides: Shape, itemsize: int, axes: Shape, run_per_chunk: int, rows_per_chunk: int
+) -> tuple[list[Stage], list[int] | None] | None:
+    """The stages that reduce a dense array, and the transposition that restores its axes.
+
+    Partial sums of fixed length keep the rounding error logarithmic, and the same for any thread count.
+    """
+    order = memory_order(strides)
+    sizes = [shape[axis] for axis in order]
+    if any(size != 1 and strides[order[i]] != math.prod(sizes[i + 1 :]) * itemsize for i, size in enumerate(sizes)):
+        return None
+    stages: list[Stage] = []
+    end = len(sizes)
+    while end:
+        start = end
+        while start and (order[start - 1] in axes or sizes[start - 1] == 1):
+            start -= 1
+        outer, length, inner = math.prod(sizes[:start]), math.prod(sizes[start:end]), math.prod(sizes[end:])
+        sizes[start:end] = [1] * (end - start)
+        while length > 1:
+            chunk = run_per_chunk if inner == 1 else rows_per_chunk
+            chunks = -(-length // chunk)
+            stages.append(Stage(outer, length, inner, chunk, tuple(sizes) if chunks == 1 else (outer, chunks, inner)))
+            length = chunks
+        end = max(0, start - 1)
+    return (stages, None if order == sorted(order) else inverse_order(order)) if stages else None
+
+
+class Window(NamedTuple):
+    """Along one axis, output i sees the inputs i * stride - padding + tap * dilation. Those outside are zero."""
+
+    taps: int
+    stride: int
+    padding: int
+    dilation: int
+
+
+Windows = tuple[Window, ...]  # one for each of one or two spatial axes
+
+
+def as_pair(windows: Windows) -> Windows:
+    return (Window(1, 1, 0, 1), *windows)[-2:]
+
+
+class Distinct(tuple[Any, ...]):
+    """A key that is known to name no place twice."""
+
+
+def is_distinct(key: tuple[Any, ...]) -> bool:
+    return type(key) is Distinct or all(item.dtype == bool for item in key if type(item) is np.ndarray)
