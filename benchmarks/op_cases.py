@@ -25,6 +25,7 @@ MATRIX_OPS = {
     "sort": "x.sort(1).values",
     "softmax": "x.softmax(1)",
     "cross-entropy": "F.cross_entropy(x, labels)",
+    "log-softmax and NLL": "F.nll_loss(x.log_softmax(1), labels)",
     "squared error": "F.mse_loss(x, y)",
     "layer norm": "F.layer_norm(x, x.shape[1:], row, row)",
     "dropout": "F.dropout(x)",

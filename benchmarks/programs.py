@@ -1,87 +1,10 @@
-"""Whole programs that run on either library. Each takes the library and a seeded generator, and returns one step."""
+"""What surrounds a model, on either library. Each takes the library and a seeded generator, and returns one step."""
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
-
-
-def training(torch, model, loss, optimizer="SGD"):
-    optimizer = getattr(torch.optim, optimizer)(model.parameters(), 1e-4)
-
-    def step():
-        optimizer.zero_grad()
-        loss().backward()
-        optimizer.step()
-
-    return step
-
-
-def resnet18(torch):
-    source = (Path(__file__).parent.parent / "examples/resnet18.py").read_text()
-    variables = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional}
-    exec(source[source.index("class Block") : source.index("model = ")], variables)
-    return variables["ResNet18"]()
-
-
-def resnet_training(torch, rng):
-    model, batch, side = resnet18(torch), int(rng.integers(12, 25)), int(rng.integers(96, 161))
-    x, y = torch.randn(batch, 3, side, side), torch.randint(1000, (batch,))
-    return training(torch, model, lambda: torch.nn.functional.cross_entropy(model(x), y))
-
-
-def resnet_inference(torch, rng):
-    model, x = resnet18(torch).eval(), torch.randn(1, 3, *[int(rng.integers(192, 257))] * 2)
-    return torch.no_grad()(lambda: model(x))
-
-
-def mlp_inference(torch, rng):
-    nn, width = torch.nn, int(rng.integers(200, 400))
-    model, x = (
-        nn.Sequential(nn.Linear(784, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 10)),
-        torch.randn(1, 784),
-    )
-    return torch.no_grad()(lambda: model(x))
-
-
-def transformer(torch, rng):
-    nn, width = torch.nn, 16 * int(rng.integers(6, 13))
-    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(width, 4, 4 * width, 0.0, "gelu", batch_first=True), 3)
-    x = torch.randn(int(rng.integers(12, 33)), int(rng.integers(40, 90)), width)
-    return training(torch, model, lambda: model(x).square().mean(), "AdamW")
-
-
-def lstm(torch, rng):
-    width = int(rng.integers(96, 257))
-    model, x = torch.nn.LSTM(width, width, 2), torch.randn(int(rng.integers(25, 50)), int(rng.integers(16, 65)), width)
-    return training(torch, model, lambda: model(x)[0].square().mean(), "Adam")
-
-
-def critic(nn, width):
-    layers = [nn.Conv2d(a, b, 4, 2, 1) for a, b in [(3, width), (width, 2 * width), (2 * width, 4 * width)]]
-    return nn.Sequential(
-        *[m for layer in layers for m in (layer, nn.LeakyReLU(0.2))], nn.Flatten(), nn.Linear(64 * width, 1)
-    )
-
-
-def dcgan(torch, rng):
-    nn, width, noise = torch.nn, int(rng.integers(24, 65)), torch.randn(int(rng.integers(32, 65)), 100, 1, 1)
-    model = nn.Sequential(nn.ConvTranspose2d(100, 4 * width, 4))
-    for a, b in (4 * width, 2 * width), (2 * width, width), (width, 3):
-        model.extend([nn.BatchNorm2d(a), nn.ReLU(), nn.ConvTranspose2d(a, b, 4, 2, 1)])
-    model.extend([nn.Tanh(), critic(nn, width)])
-    return training(torch, model, lambda: nn.functional.softplus(-model(noise)).mean(), "Adam")
-
-
-def gradient_penalty(torch, rng):
-    model = critic(torch.nn, int(rng.integers(24, 65)))
-    x = torch.randn(int(rng.integers(32, 65)), 3, 32, 32, requires_grad=True)
-
-    def loss():
-        (slope,) = torch.autograd.grad(model(x).sum(), x, create_graph=True)
-        return (slope.flatten(1).norm(dim=1) - 1).square().mean()
-
-    return training(torch, model, loss, "Adam")
+from models import resnet18
 
 
 def optimizer_step(name, **options):
@@ -110,16 +33,74 @@ def save_and_load(torch, rng):
     return step
 
 
+def solver(torch, rng):
+    """An epoch of `Solver`, against the same network, batches and accuracy checks in a plain PyTorch loop."""
+    width, batch = int(rng.integers(64, 200)), int(rng.integers(25, 129))
+    X, y = rng.standard_normal((2000, 3072), np.float32), rng.integers(10, size=2000)
+    if hasattr(torch, "experiments"):
+        model, data = (
+            torch.experiments.FullyConnectedNet([width] * 4),
+            {"X_train": X, "y_train": y, "X_val": X[:200], "y_val": y[:200]},
+        )
+        return lambda: torch.experiments.Solver(
+            model, data, "adam", batch_size=batch, num_epochs=1, verbose=False
+        ).train()
+    nn, X, y = torch.nn, torch.from_numpy(X), torch.from_numpy(y)
+    model = nn.Sequential(
+        *[m for size in (3072, width, width, width) for m in (nn.Linear(size, width), nn.ReLU())], nn.Linear(width, 10)
+    )
+
+    @torch.no_grad()
+    def accuracies():
+        return [
+            (model(X[rows]).argmax(1) == y[rows]).float().mean().item()
+            for rows in (torch.randperm(2000)[:1000], slice(200))
+        ]
+
+    def epoch():
+        optimizer = torch.optim.Adam(model.parameters(), fused=True)
+        accuracies()
+        for rows in torch.randint(2000, (2000 // batch, batch)):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(X[rows]), y[rows]).backward()
+            optimizer.step()
+        accuracies()
+
+    return epoch
+
+
+def _checked(torch, rng):
+    rows, depth, columns = rng.integers(3, 8, 3).tolist()
+    return lambda a, b: (a @ b).tanh().softmax(1), [(rows, depth), (depth, columns)]
+
+
+def gradcheck(torch, rng):
+    function, shapes = _checked(torch, rng)
+    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    return lambda: torch.autograd.gradcheck(function, inputs)
+
+
+def check_gradients(torch, rng):
+    """Two orders of derivatives at 20 points. PyTorch's nearest is its pair of checks along random directions."""
+    function, shapes = _checked(torch, rng)
+    if hasattr(torch.testing, "check_gradients"):
+        return lambda: torch.testing.check_gradients(function, *shapes, max_examples=20)
+
+    def check():
+        for _ in range(20):
+            inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+            for order in torch.autograd.gradcheck, torch.autograd.gradgradcheck:
+                order(function, inputs, fast_mode=True)
+
+    return check
+
+
 PROGRAMS = {
-    "ResNet-18 training": resnet_training,
-    "transformer training": transformer,
-    "LSTM training": lstm,
-    "DCGAN training": dcgan,
-    "gradient penalty": gradient_penalty,
-    "ResNet-18 at batch 1": resnet_inference,
-    "MLP at batch 1": mlp_inference,
     "SGD with momentum": optimizer_step("SGD", momentum=0.9),
     **{name: optimizer_step(name) for name in ("RMSprop", "Adagrad", "Adam", "AdamW")},
     "DataLoader": data_loader,
     "save and load": save_and_load,
+    "Solver": solver,
+    "gradcheck": gradcheck,
+    "check_gradients": check_gradients,
 }

@@ -1,7 +1,8 @@
-"""Time op families and whole programs against PyTorch eager, on shapes from a seed, with the worst ratio first."""
+"""Time op families, or what surrounds a model, against PyTorch eager, on shapes from a seed, worst ratio first."""
 
 import argparse
 import importlib
+import os
 import statistics
 import warnings
 from functools import partial
@@ -32,7 +33,8 @@ def report(rows):
         print(f"{theirs / ours:6.2f}x {1e3 * ours:10.3f} ms {1e3 * theirs:10.3f} ms  {name}")
     ratios = [theirs / ours for ours, theirs in rows.values()]
     behind = sum(ratio < 0.8 for ratio in ratios)
-    print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x; {behind} of {len(ratios)} rows below 0.8x")
+    means = f"geometric mean {statistics.geometric_mean(ratios):.2f}x, median {statistics.median(ratios):.2f}x"
+    print(f"{means}; {behind} of {len(ratios)} rows below 0.8x")
 
 
 def main():
@@ -41,7 +43,10 @@ def main():
     parser.add_argument("only", nargs="*", help="the beginnings of the names to run (default: all)")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--keep-pages", action="store_true", help="tell glibc's malloc to, which helps PyTorch")
     options = parser.parse_args()
+    if options.keep_pages:
+        os.environ.update(MALLOC_MMAP_THRESHOLD_=str(2**25), MALLOC_TRIM_THRESHOLD_=str(2**31))
     workers, wanted, rows = {name: Worker(load, name) for name in LIBRARIES}, tuple(options.only or [""]), {}
     if options.what == "ops":
         chosen = [case for case in cases(options.seed) if case.family.startswith(wanted)]
