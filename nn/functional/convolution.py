@@ -17,14 +17,14 @@ def _check_operands(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int,
     if len(shape) != x.ndim or groups < 1 or shape[0] % groups:
         raise RuntimeError(f"a weight of shape {shape} in {groups} groups does not suit an input of shape {x.shape}")
     inputs, outputs = (shape[0], shape[1] * groups) if transposed else (shape[1] * groups, shape[0])
-    if x.shape[1] != inputs:
+    if x._array.shape[1] != inputs:
         raise RuntimeError(
             f"a weight of shape {shape} in {groups} groups needs {inputs} channels, but got shape {x.shape}"
         )
-    if bias is not None and bias.shape != (outputs,):
+    if bias is not None and bias._array.shape != (outputs,):
         raise RuntimeError(f"a weight of shape {shape} needs a bias of shape ({outputs},), but got {bias.shape}")
     for name, other in ("weight", weight), ("bias", bias):
-        if other is not None and other.dtype is not x.dtype:
+        if other is not None and other._array.dtype != x._array.dtype:
             raise RuntimeError(f"the input is {x.dtype}, but the {name} is {other.dtype}")
 
 
@@ -44,7 +44,9 @@ def _convolution(rank: int) -> Callable[..., Tensor]:
             _check_operands(x, weight, bias, groups, transposed=False)
             if isinstance(padding, str):
                 expect_choice("padding", padding, "same", "valid")
-            windows = make_windows(rank, weight.shape[2:], stride, 0 if isinstance(padding, str) else padding, dilation)
+            windows = make_windows(
+                rank, weight._array.shape[2:], stride, 0 if isinstance(padding, str) else padding, dilation
+            )
             if padding != "same":
                 return convolve(x, weight, windows, groups, output_size(x, windows), bias)
             if any(window.stride != 1 for window in windows):
@@ -73,7 +75,7 @@ def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
 
         def compute(x: Tensor) -> Tensor:
             _check_operands(x, weight, bias, groups, transposed=True)
-            windows = make_windows(rank, weight.shape[2:], stride, padding, dilation)
+            windows = make_windows(rank, weight._array.shape[2:], stride, padding, dilation)
             extras = per_axis("output_padding", output_padding, rank, 0)
             if any(extra >= max(window.stride, window.dilation) for extra, window in zip(extras, windows)):
                 raise RuntimeError(f"output_padding {output_padding} must be smaller than the stride or the dilation")

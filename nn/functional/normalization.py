@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import tinygrad_oni as oni
-from tinygrad_oni import Tensor, backend, no_grad
+from tinygrad_oni import Tensor, backend, is_grad_enabled, no_grad
 from tinygrad_oni.backend.types import Shape
 from tinygrad_oni.ops.arguments import Dims, expect_float, integers
-from tinygrad_oni.ops.normalization import standardize_channels, standardize_rows
+from tinygrad_oni.ops.normalization import by_channel, standardize_channels, standardize_rows
 from tinygrad_oni.ops.pointwise import Fused
 from tinygrad_oni.ops.reductions import count
 from tinygrad_oni.tensor import wrap
@@ -32,7 +32,9 @@ def _check(name: str, input: Tensor, shape: Shape | None, **tensors: Tensor | No
 
 
 def _along_channels(input: Tensor, vector: Tensor) -> Tensor:
-    return vector.view(len(vector), *[1] * (input.ndim - 2))
+    return (
+        vector.view(len(vector), *[1] * (input.ndim - 2)) if is_grad_enabled() else wrap(by_channel(vector, input.ndim))
+    )
 
 
 def _or_neutral(weight: Tensor | None, bias: Tensor | None) -> tuple[Tensor | float, Tensor | float]:
@@ -69,7 +71,7 @@ def _channel_norm(
     if not measure:
         if mean is None or variance is None:
             raise RuntimeError(f"{name} needs running_mean and running_var when it does not use the input's statistics")
-        vectors = mean.detach(), _factor(variance.detach(), scale, float(eps)), shift
+        vectors = wrap(mean._array), _factor(wrap(variance._array), scale, float(eps)), shift
         return _frozen(input, *[_along_channels(input, x) if isinstance(x, Tensor) else x for x in vectors])
     size = count(input, axes)
     if size == 1:

@@ -70,7 +70,7 @@ _input_grad = Fused(
 )
 
 
-def _by_channel(vector: Promoted, ndim: int) -> Any:
+def by_channel(vector: Promoted, ndim: int) -> Any:
     """Its array, shaped to broadcast along dimension 1."""
     return vector._array[(..., *(None,) * (ndim - 2))] if isinstance(vector, Tensor) else vector
 
@@ -84,7 +84,7 @@ def standardize_channels(
     squares, size = backend.reduce(backend.DOT, c._array, axes, c._array), x._array.size / (total.size or 1)
     inverse = squares.copy()
     backend.update(_invert, (inverse,), (inverse,), (size, eps))
-    result = backend.evaluate(_scaled, [c._array, inverse, _by_channel(scale, ndim), _by_channel(shift, ndim)])
+    result = backend.evaluate(_scaled, [c._array, inverse, by_channel(scale, ndim), by_channel(shift, ndim)])
     output = record_jointly(
         "normalize", result, (x, scale, shift), _channel_gradients, c, wrap(inverse), scale, axes, size, eps
     )
@@ -101,7 +101,7 @@ def _channel_gradients(
         scale = scale.view(kept[1:]) if isinstance(scale, Tensor) else scale
         to_x = _input_grad(grad, c, inverse, scale, total, along_c, 1 / (size or 1))
         return to_x, dot_over(along_c, inverse, (0,), kept[1:2]), sum_over(total, (0,), kept[1:2])
-    arrays = grad._array, c._array, inverse._array, _by_channel(scale, c._array.ndim)
+    arrays = grad._array, c._array, inverse._array, by_channel(scale, c._array.ndim)
     sums = backend.reduce(backend.SUM, arrays[0], axes), backend.reduce(backend.DOT, arrays[0], axes, arrays[1])
     to_x = wrap(backend.evaluate(_input_grad.kernel, [*arrays, *sums, 1 / (size or 1)]))
     return to_x, _channel_totals(backend.apply(np.multiply, sums[1], arrays[2])), _channel_totals(sums[0])

@@ -127,5 +127,12 @@ def empty_like(array: Array, dtype: DType) -> Array:
     """A dense array with the shape of `array`, whose axes lie in memory in the same order."""
     if array.flags.c_contiguous:
         return empty(array.shape, dtype)
-    order = memory_order(array.strides)
-    return empty(tuple(array.shape[axis] for axis in order), dtype).transpose(inverse_order(order))
+    stored, order = _stored_as(array.shape, array.strides)
+    return empty(stored, dtype).transpose(order)
+
+
+@functools.lru_cache(maxsize=1024)
+def _stored_as(shape: Shape, strides: Shape) -> tuple[Shape, list[int]]:
+    """The shape in the order of memory, and the transposition that leads back."""
+    order = memory_order(strides)
+    return tuple([shape[axis] for axis in order]), inverse_order(order)

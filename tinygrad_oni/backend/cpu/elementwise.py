@@ -50,8 +50,8 @@ def _run(loop: Loop, operands: Sequence[Array | Scalar], model: Array) -> Array:
     """The result is laid out like `model` or, if that is not of full size, like the first operand that is."""
     address, data, dtype, launch = loop
     board, inputs = current_team().board, len(operands)
-    if model.flags.c_contiguous:
-        result = empty(model.shape, dtype)
+    if (contiguous := model.flags.c_contiguous) or 0 not in model.strides:
+        result = empty(model.shape, dtype) if contiguous else empty_like(model, dtype)
         if launch(board, address, data, (*operands, result), inputs, inputs + 1, ()):
             return result
     arrays = [x for x in operands if type(x) is ndarray]

@@ -3,8 +3,10 @@
 The other methods rearrange the weights, and this one the images, so it suits deep layers with few pixels.
 """
 
+import functools
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -28,26 +30,31 @@ def suits(weight_shape: Shape, windows: Windows, batch: int, size: Shape, groups
     )
 
 
-def _canvas(images: Array, windows: Windows, size: Shape) -> tuple[Array, Array]:
-    """Zeros with room for the images and all windows, as the images' place and as (taps, taps, N, H, W, channels)."""
-    windows, size = as_pair(windows), (1, *size)[-2:]
+@functools.lru_cache(maxsize=256)
+def _geometry(shape: Shape, itemsize: int, windows: Windows, size: Shape) -> tuple[Shape, Any, Shape, Shape]:
+    """The shape that has room for the images and all windows, the images' index in it, and the windows' view of it."""
+    (count, *lengths, channels), windows, size = shape, as_pair(windows), (1, *size)[-2:]
     height, width = (
         max(length + w.padding, (outputs - 1) * w.stride + (w.taps - 1) * w.dilation + 1)
-        for length, outputs, w in zip(images.shape[1:3], size, windows)
+        for length, outputs, w in zip(lengths, size, windows)
     )
-    canvas, (down, across) = full((len(images), height, width, images.shape[3]), 0, images.dtype), windows
-    by_image, by_line, by_pixel, by_channel = (
-        math.prod(canvas.shape[axis:]) * canvas.itemsize for axis in (1, 2, 3, 4)
+    inside = slice(None), *[slice(w.padding, w.padding + length) for length, w in zip(lengths, windows)]
+    (down, across), pixel = windows, channels * itemsize
+    line = width * pixel
+    steps = line * down.dilation, pixel * across.dilation, height * line, line * down.stride, pixel * across.stride
+    return (
+        (count, height, width, channels),
+        inside,
+        (down.taps, across.taps, count, *size, channels),
+        (*steps, itemsize),
     )
-    steps = (
-        by_line * down.dilation,
-        by_pixel * across.dilation,
-        by_image,
-        by_line * down.stride,
-        by_pixel * across.stride,
-    )
-    seen = restride(canvas, (down.taps, across.taps, len(images), *size, images.shape[3]), (*steps, by_channel))
-    return canvas[:, down.padding :, across.padding :][:, : images.shape[1], : images.shape[2]], seen
+
+
+def _canvas(images: Array, windows: Windows, size: Shape) -> tuple[Array, Array]:
+    """Zeros, seen as the place of the images and as (taps, taps, N, H, W, channels)."""
+    shape, inside, *view = _geometry(images.shape, images.itemsize, windows, size)
+    canvas = full(shape, 0, images.dtype)
+    return canvas[inside], restride(canvas, *view)
 
 
 def _patches(x: Array, windows: Windows, size: Shape) -> Array:
