@@ -190,3 +190,15 @@ def test_a_long_float32_row_stays_accurate():
         np.float32,
         200,
     )
+
+
+@pytest.mark.parametrize("shape", [(300, 301), (7, 1000, 10), (70_000,)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_positions_of_extremes_in_large_strided_arrays(shape, dtype):
+    x = random(*shape, dtype=dtype).round()  # with ties, which the first wins
+    rows = x.reshape(-1, shape[-1])
+    rows[1::5], rows[2::5, 3::4], rows[3::5, 5:] = -np.inf, np.nan, np.inf
+    for name in "argmax", "argmin":
+        strided = oni.from_numpy(guarded(laid_out(x, "strided").numpy()))
+        assert np.array_equal(getattr(strided, name)(-1).numpy(), getattr(x, name)(-1))
+    assert margins_are_intact()

@@ -1,5 +1,6 @@
 """Largest and smallest elements, and sorting."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from .selection import maximum, minimum
 __all__ = ["amax", "amin", "argmax", "argmin", "argsort", "max", "min", "sort", "topk"]
 
 SMALLEST_QUICKSORTED = 1000
+SMALLEST_SHARED = 1 << 16  # from which threads search a strided array sooner than NumPy, which copies it alone
+WIDEST_SHARED = 2**23  # float32 can number twice as many columns
 
 
 class ValuesAndIndices(NamedTuple):
@@ -59,10 +62,29 @@ def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _extreme("amin", backend.SMALLEST, input, dim, keepdim)
 
 
+def _first_peak(xp: Any, x: Any, columns: Any, width: Any, sign: Any) -> Any:
+    """The column of the first NaN, or else the width plus that of the first largest element."""
+    x = sign * x
+    return -xp.max(xp.where(x != x, -columns, xp.where(x == xp.max(x), -columns - width, -math.inf)))
+
+
+_first_peaks = backend.RowFormula(_first_peak, (backend.PER_ROW,))
+
+
 def _position(finder: Any, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     axes = axes_of(dim, x.ndim)
     _check_not_empty(finder.__name__, x, axes)
-    return wrap(np.array(finder(x._array, None if dim is None or not axes else axes[0], keepdims=keepdim)))
+    array, width = x._array, x._array.shape[-1] if axes == (x.ndim - 1,) else math.inf
+    if (
+        array.size >= SMALLEST_SHARED
+        and array.dtype.kind == "f"
+        and width <= WIDEST_SHARED
+        and not array.flags.c_contiguous
+    ):
+        operands = array, np.arange(width, dtype=array.dtype), float(width), 1.0 if finder is np.argmax else -1.0
+        found = backend.evaluate_rows(_first_peaks, operands)[0].astype(np.intp) % int(width)
+        return wrap(found if keepdim else found.squeeze(-1))
+    return wrap(np.array(finder(array, None if dim is None or not axes else axes[0], keepdims=keepdim)))
 
 
 @method()
