@@ -80,6 +80,7 @@ def test_tanh_is_accurate_over_its_whole_range(dtype):
     )
     actual = backend.evaluate(backend.Formula(lambda xp, x: xp.tanh(x)), [x])
     np.testing.assert_allclose(actual, np.tanh(x.astype(np.longdouble)).astype(dtype), rtol=3 * np.finfo(dtype).eps)
+    assert oni.tensor(np.full(99, -0.0, dtype)).tanh().reciprocal().amax() == -np.inf
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -202,3 +203,14 @@ def test_positions_of_extremes_in_large_strided_arrays(shape, dtype):
         strided = oni.from_numpy(guarded(laid_out(x, "strided").numpy()))
         assert np.array_equal(getattr(strided, name)(-1).numpy(), getattr(x, name)(-1))
     assert margins_are_intact()
+
+
+@pytest.mark.parametrize("shape", [(2000,), (7, 300), (1500, 1)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, bool])
+def test_large_sorts_are_stable_and_tell_neighbouring_values_apart(shape, dtype):
+    rng = np.random.default_rng(0)
+    crowded = [0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1, 1 + 2e-16, -1, -1 - 2e-16, 5e-324, -5e-324]
+    crowded = crowded if np.dtype(dtype).kind == "f" else [0, -1, 2**62, 2**62 + 1, -(2**62), 1 - 2**62]
+    for x in rng.choice(crowded, shape).astype(dtype), (1e4 * rng.standard_normal(shape)).astype(dtype):
+        for dim in 0, -1:
+            np.testing.assert_array_equal(oni.tensor(x).argsort(dim), x.argsort(dim, kind="stable"))

@@ -127,16 +127,28 @@ def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -
     return _taken(input, dim, argmin(input, dim, keepdim=True)._array, keepdim)
 
 
+def _order_by_keys(rows: Array) -> Array:
+    """NumPy sorts plain integers fastest by far, so each value's leading bits and its position are packed into one."""
+    keys = np.fmin(rows, np.inf, dtype=np.float64, order="C")
+    keys = np.add(keys, 0.0, keys).view(np.int64)  # now NaN ties with infinity, and -0 with 0
+    position_bits = (rows.shape[-1] - 1).bit_length()
+    keys ^= (keys >> 63) & (2**63 - 1)  # the bits of negative floats count the other way
+    keys &= -1 << position_bits
+    keys |= np.arange(rows.shape[-1])
+    keys.sort()
+    order: Array = keys & ((1 << position_bits) - 1)
+    keys >>= position_bits
+    tied = (keys[..., 1:] == keys[..., :-1]).any(-1)
+    nearly = order[tied]  # what is nearly in order, a stable sort finishes in one pass
+    order[tied] = np.take_along_axis(nearly, np.take_along_axis(rows[tied], nearly, -1).argsort(kind="stable"), -1)
+    return order
+
+
 def _order(x: Tensor, dim: int, descending: bool) -> Array:
     """A stable order, in which NaN is the largest value."""
     axis, array = axis_of(dim, x.ndim), np.atleast_1d(x._array)
     rows = array.swapaxes(axis, -1)[..., :: -1 if descending else 1]
-    if rows.size < SMALLEST_QUICKSORTED:
-        order = rows.argsort(stable=True)
-    else:  # NumPy's vectorised sorts are unstable, so rows with ties are sorted again
-        order, ascending = rows.argsort(), np.sort(rows)
-        tied = ~(ascending[..., 1:] > ascending[..., :-1]).all(-1)
-        order[tied] = rows[tied].argsort(stable=True)
+    order = rows.argsort(kind="stable") if rows.size < SMALLEST_QUICKSORTED else _order_by_keys(rows)
     result: Array = (rows.shape[-1] - 1 - order[..., ::-1] if descending else order).swapaxes(axis, -1)
     return result
 

@@ -65,7 +65,7 @@ def _positive(self: Tensor) -> Tensor:
     return self
 
 
-exp = unary("exp", np.exp, from_output=lambda grad, out: grad * out)
+exp = unary("exp", Fused(lambda xp, x: xp.exp(x)), from_output=lambda grad, out: grad * out)
 expm1 = unary("expm1", np.expm1, from_output=Fused(lambda xp, grad, out: grad * (out + 1)))
 log = unary("log", np.log, from_input=lambda grad, x: grad / x)
 log2 = unary("log2", np.log2, from_input=Fused(lambda xp, grad, x: grad / (x * math.log(2))))
@@ -87,7 +87,7 @@ acos = unary("acos", np.arccos, from_input=Fused(lambda xp, grad, x: -grad / xp.
 atan = unary("atan", np.arctan, from_input=Fused(lambda xp, grad, x: grad / (1 + x * x)))
 sinh: Unary = unary("sinh", np.sinh, from_input=lambda grad, x: grad * cosh(x))
 cosh: Unary = unary("cosh", np.cosh, from_input=lambda grad, x: grad * sinh(x))
-tanh = unary("tanh", np.tanh, from_output=Fused(lambda xp, grad, out: grad * (1 - out * out)))
+tanh = unary("tanh", Fused(lambda xp, x: xp.tanh(x)), from_output=Fused(lambda xp, grad, out: grad * (1 - out * out)))
 
 sign = unary("sign", Fused(lambda xp, x: xp.where(x > 0, 1, xp.where(x < 0, -1, 0))), on_integers=exactly(np.sign))
 abs = unary("abs", np.abs, from_input=lambda grad, x: grad * sign(x), on_integers=exactly(np.abs))

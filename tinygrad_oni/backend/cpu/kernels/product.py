@@ -15,6 +15,9 @@ MAX_DEPTH = 400
 PANEL_BYTES = MAX_DEPTH * TILE_VECTORS * VECTOR_BYTES
 # The rows of `a` that meet every panel of `b` should stay in the second-level cache.
 BLOCK_BYTES = SCRATCH_BYTES * 3 // 8
+PANELS_WORTH_TRANSPOSING = 8  # a tile uses little of each cache line that it fetches from a transposed `a`
+# A copied panel of narrow vectors fits the first-level cache, which rows a power of two apart would not.
+LONGEST_STREAMED_ROW = 1024 if PANEL_BYTES > 1 << 15 else 128
 
 
 @jit
@@ -123,7 +126,9 @@ def streams_well(b: Matrix, width: int, rows: int) -> bool:
         return False
     row_bytes = abs(b.row) * itemsize(b.data)
     aligned = (address(b.data) | row_bytes) % VECTOR_BYTES == 0
-    return rows <= 3 * TILE_ROWS or (aligned and (row_bytes <= 1024 or row_bytes % (2 * CACHE_LINE) == CACHE_LINE))
+    return rows <= 3 * TILE_ROWS or (
+        aligned and (row_bytes <= LONGEST_STREAMED_ROW or row_bytes % (2 * CACHE_LINE) == CACHE_LINE)
+    )
 
 
 @routine(copy_block, multiply_panel)
@@ -158,6 +163,9 @@ def multiply(
             if address(more_a.data):
                 copy_block(last - first, span, corner(more_a, first, k), copy, depth_step)
                 _add_block(last - first, span, block, row_major(copy, depth_step))
+                block = row_major(copy, depth_step)
+            elif a.column != 1 and columns >= PANELS_WORTH_TRANSPOSING * width_step:
+                copy_block(last - first, span, block, copy, depth_step)
                 block = row_major(copy, depth_step)
             elif abs(a.column) * element >= 2048 and columns > 2 * width_step:
                 # Long strides land in few cache sets and many pages. An odd number of lines does neither.

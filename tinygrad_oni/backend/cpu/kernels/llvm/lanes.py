@@ -119,7 +119,7 @@ class LaneMath:
         n, excess = self._reduced_exp(2 * x, 40.0)
         scale = self._power_of_two(n)
         less_one = scale * excess + (scale - 1)  # exp(2 x) - 1, without cancelling near 0
-        return less_one / (less_one + 2)
+        return self.where(x == 0, x, less_one / (less_one + 2))  # -0 keeps its sign
 
     def _reduced_exp(self, x: Lanes, limit: float) -> tuple[Lanes, Lanes]:
         """exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, where a short Taylor series is exact. Gives n and exp(r) - 1."""

@@ -11,6 +11,8 @@ from .lanes import LaneMath, Lanes
 from .memory import WORD, define
 from .simd import VectorType, emit_load, emit_store
 
+STEP_BITS = 512  # LLVM splits this into narrower registers, whose chains of dependent steps then overlap
+
 Body = Callable[[Any, Any], None]  # gets an index, and a count of lanes or None for all
 
 
@@ -81,7 +83,8 @@ def loop_address(emit: Callable[[Loop], None], dtype: Any, inputs: int, numbers:
             signature = ir.FunctionType(ir.VoidType(), [WORD.as_pointer()] * 3 + [ir.DoubleType().as_pointer()])
             function = ir.Function(builder.module, signature, "loop")
             function.linkage = "internal"
-            loop = Loop(function, VectorType(dtype).ir, inputs, numbers)
+            vector = ir.VectorType(VectorType(dtype).ir.element, STEP_BITS // dtype.bitwidth)
+            loop = Loop(function, vector, inputs, numbers)
             emit(loop)
             loop.builder.ret_void()
             return builder.ptrtoint(function, WORD)
