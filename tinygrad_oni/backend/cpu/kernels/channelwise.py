@@ -88,8 +88,9 @@ def _slide_part(
                         else filled(seen, factor)
                     )
                     for j in range(first, last):
-                        total = totals + (j * channels + c)
-                        store(total, add_product(load(total, count), load(source, count), weight), count)
+                        # Spare lanes add zero to the next pixel, since a masked store is slow on some processors.
+                        total, room = totals + (j * channels + c), size if c and j + 1 < last else count
+                        store(total, add_product(load(total, room), load(source, count), weight), room)
                         source += hop
 
 
