@@ -50,9 +50,9 @@ def matmul(
 
 
 def _stacked(array: Array, shape: Shape) -> Array:
-    """The array broadcast to `shape`, with one batch axis."""
+    """The array broadcast to `shape`, with two batch axes, since attention's heads could not merge without a copy."""
     array = array if array.shape == shape else expand(array, shape)
-    return array.reshape(math.prod(shape[:-2]), *shape[-2:])
+    return array.reshape(math.prod(shape[:-3]), *(1, *shape)[-3:])
 
 
 def _general_matmul(

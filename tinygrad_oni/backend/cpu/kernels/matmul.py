@@ -19,12 +19,13 @@ MOST_ROWS_BY_DOTS = 2
 
 @jit
 def _matrix_at(array: Array, batch: int) -> Matrix:
-    return Matrix(array.data + batch * step(array, 3), step(array, 2), step(array, 1))
+    outer, inner = divmod(batch, array.shape[1] if array.ndim == 4 else 1)
+    return Matrix(array.data + outer * step(array, 4) + inner * step(array, 3), step(array, 2), step(array, 1))
 
 
 @jit
 def _extents(a: Array, out: Array) -> tuple[int, int, int, int]:
-    batches = out.shape[0] if out.ndim == 3 else 1
+    batches = out.shape[0] * out.shape[1] if out.ndim == 4 else 1
     return batches, out.shape[out.ndim - 2], out.shape[out.ndim - 1], a.shape[a.ndim - 1]
 
 
@@ -146,14 +147,15 @@ def _symmetric_part(
 @jit
 def _spans(array: Array, out: Array, rows: int, columns: int) -> bool:
     """Whether `array` holds such matrices: one, or one for each of `out`'s."""
-    if array.ndim != 2 and not (array.ndim == out.ndim == 3 and array.shape[0] == out.shape[0]):
+    stacked = array.ndim == out.ndim == 4 and array.shape[0] == out.shape[0] and array.shape[1] == out.shape[1]
+    if array.ndim != 2 and not stacked:
         return False
     return array.shape[array.ndim - 2] == rows and array.shape[array.ndim - 1] == columns
 
 
 @jit
 def _fits(a: Array, b: Array, addend: Array, out: Array, form: int) -> bool:
-    if a.ndim < 2 or not 2 <= out.ndim <= 3:
+    if a.ndim < 2 or out.ndim not in (2, 4):
         return False
     _, rows, columns, depth = _extents(a, out)
     if not (depth and _spans(a, out, rows, depth) and _spans(b, out, depth, columns)):

@@ -15,7 +15,7 @@ MAX_DEPTH = 400
 PANEL_BYTES = MAX_DEPTH * TILE_VECTORS * VECTOR_BYTES
 # The rows of `a` that meet every panel of `b` should stay in the second-level cache.
 BLOCK_BYTES = SCRATCH_BYTES * 3 // 8
-PANELS_WORTH_TRANSPOSING = 8  # a tile uses little of each cache line that it fetches from a transposed `a`
+PANELS_WORTH_TRANSPOSING = 6  # a tile uses little of each cache line that it fetches from a transposed `a`
 # A copied panel of narrow vectors fits the first-level cache, which rows a power of two apart would not.
 LONGEST_STREAMED_ROW = 1024 if PANEL_BYTES > 1 << 15 else 128
 
