@@ -33,9 +33,10 @@ class RowFormula(Formula):
     """A formula that may also take `xp.sum` and `xp.max` along the last axis, and `xp.log` of what they give.
 
     `xp.max` may overlook a NaN. Each result is WHOLE, or one value PER_ROW, or is summed to one PER_COLUMN.
-    Those of the last kind come last.
+    Those of the last kind come last. The last `numbers` operands are always Python numbers, so that what depends
+    only on them and on sums is computed once per row.
     """
 
-    def __init__(self, function: Callable[..., Any], results: tuple[int, ...] = (WHOLE,)) -> None:
+    def __init__(self, function: Callable[..., Any], results: tuple[int, ...] = (WHOLE,), numbers: int = 0) -> None:
         super().__init__(function)
-        self.results = results
+        self.results, self.numbers = results, numbers

@@ -35,12 +35,12 @@ def _row_gradients(xp: Any, center: bool, x: Any, grad: Any, scale: Any, share: 
 
 
 _CENTERED = (
-    FusedRows(lambda xp, *values: _row_values(xp, True, *values)),
-    FusedRows(lambda xp, *values: _row_gradients(xp, True, *values), WHOLE, PER_COLUMN, PER_COLUMN),
+    FusedRows(lambda xp, *values: _row_values(xp, True, *values), numbers=2),
+    FusedRows(lambda xp, *values: _row_gradients(xp, True, *values), WHOLE, PER_COLUMN, PER_COLUMN, numbers=2),
 )
 _UNCENTERED = (
-    FusedRows(lambda xp, *values: _row_values(xp, False, *values)),
-    FusedRows(lambda xp, *values: _row_gradients(xp, False, *values), WHOLE, PER_COLUMN, PER_COLUMN),
+    FusedRows(lambda xp, *values: _row_values(xp, False, *values), numbers=2),
+    FusedRows(lambda xp, *values: _row_gradients(xp, False, *values), WHOLE, PER_COLUMN, PER_COLUMN, numbers=2),
 )
 
 

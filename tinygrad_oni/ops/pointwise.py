@@ -38,8 +38,8 @@ class Fused:
 class FusedRows:
     """`Fused` for a row formula, whose first operand has the full shape. It gives a list of results."""
 
-    def __init__(self, formula: Callable[..., Any], *results: int) -> None:
-        self.kernel = backend.RowFormula(formula, results or (backend.WHOLE,))
+    def __init__(self, formula: Callable[..., Any], *results: int, numbers: int = 0) -> None:
+        self.kernel = backend.RowFormula(formula, results or (backend.WHOLE,), numbers)
 
     def __call__(self, *operands: Promoted) -> list[Tensor]:
         if not (state.recording and is_recorded(*operands)):

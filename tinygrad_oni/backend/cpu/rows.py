@@ -30,10 +30,12 @@ def evaluate_rows(formula: RowFormula, operands: Sequence[Any]) -> list[Array]:
     for kind in formula.results:
         height = -(-rows // ROWS_PER_CHUNK) if kind == PER_COLUMN else rows
         results.append(empty((height, 1 if kind == PER_ROW else width), dtype))
-    address = (formula.compiled.get(dtype) or loop_of(formula, dtype, len(operands), 0))[0]
-    launch, board, count = _run_rows[dtype], current_team().board, len(operands) + len(results)
-    if not launch(board, address, (*operands, *results), count, summed, rows, width):
-        launch(board, address, (*[_as_matrix(x, first.shape) for x in operands], *results), count, summed, rows, width)
+    inputs = len(operands) - formula.numbers
+    arrays, numbers = operands[:inputs], tuple(operands[inputs:])
+    address = (formula.compiled.get(dtype) or loop_of(formula, dtype, inputs, formula.numbers))[0]
+    launch, board, rest = _run_rows[dtype], current_team().board, (inputs + len(results), summed, rows, width, numbers)
+    if not launch(board, address, (*arrays, *results), *rest):
+        launch(board, address, (*[_as_matrix(x, first.shape) for x in arrays], *results), *rest)
     if first.ndim == 2 and not summed:
         return results
     return [

@@ -6,7 +6,7 @@ from ..rows import ROWS_PER_CHUNK
 from .compiler import kernel
 from .elementwise import broadcast_step
 from .llvm.calls import call_address
-from .llvm.memory import MAX_ITEMS, Array, Arrays, WordArray, address, itemsize, pointer_at, stack_words
+from .llvm.memory import MAX_ITEMS, Array, Arrays, Numbers, WordArray, address, itemsize, pointer_at, stack_words
 from .llvm.simd import add, filled, lanes, load, store
 from .team import share, threaded
 
@@ -16,7 +16,7 @@ FORMULA_ELEMENTS_PER_THREAD = 4_000
 
 @threaded
 def _rows_part(
-    part: int, parts: int, loop: int, arrays: Arrays, count: int, summed: int, rows: int, width: int, chunk: int
+    part: int, parts: int, loop: int, arrays: Arrays, count: int, summed: int, rows: int, width: int, numbers: int
 ) -> None:
     pointers, steps, pitches, length = (
         stack_words(MAX_ITEMS),
@@ -24,6 +24,7 @@ def _rows_part(
         stack_words(MAX_ITEMS),
         stack_words(1),
     )
+    chunk = ROWS_PER_CHUNK if summed else 1
     (first, last), length[0], like = share(rows, chunk, part, parts), width, arrays[0].data
     for operand in range(count):
         steps[operand], pitches[operand] = broadcast_step(arrays, operand, 1), broadcast_step(arrays, operand, 2)
@@ -35,11 +36,13 @@ def _rows_part(
                 pointers[operand] = address(arrays[operand].data) + row // chunk * pitches[operand]
                 for j in range(0, width, lanes(like)):
                     store(pointer_at(pointers[operand], like) + j, filled(like, 0.0), width - j)
-        call_address(loop, pointers, length, steps, 0 * loop)
+        call_address(loop, pointers, length, steps, numbers)
 
 
 @kernel()
-def run_rows(board: WordArray, loop: int, arrays: Arrays, count: int, summed: int, rows: int, width: int) -> bool:
+def run_rows(
+    board: WordArray, loop: int, arrays: Arrays, count: int, summed: int, rows: int, width: int, numbers: Numbers
+) -> bool:
     """Call a row formula's loop on each row. The last `summed` arrays have one row for each chunk of rows.
 
     Does nothing, and says so, unless the others broadcast to (rows, width) and have dense rows.
@@ -50,8 +53,8 @@ def run_rows(board: WordArray, loop: int, arrays: Arrays, count: int, summed: in
         dense = 0 <= broadcast_step(arrays, operand, 1) <= itemsize(array.data)
         if not (dense and array.ndim <= 2 and across in (1, width) and down in (1, rows)):
             return False
-    chunk = ROWS_PER_CHUNK if summed else 1
-    _rows_part(board, rows * width // FORMULA_ELEMENTS_PER_THREAD, (loop, arrays, count, summed, rows, width, chunk))
+    job = loop, arrays, count, summed, rows, width, address(numbers)
+    _rows_part(board, rows * width // FORMULA_ELEMENTS_PER_THREAD, job)
     return True
 
 
