@@ -77,6 +77,8 @@ def reduction_plan(
         sizes[start:end] = [1] * (end - start)
         while length > 1:
             chunk = run_per_chunk if inner == 1 else rows_per_chunk
+            if length > chunk:  # equal chunks in pairs, so that threads can share the rows as they did in writing them
+                chunk = -(-length // (2 * -(-length // (2 * chunk))))
             chunks = -(-length // chunk)
             stages.append(Stage(outer, length, inner, chunk, tuple(sizes) if chunks == 1 else (outer, chunks, inner)))
             length = chunks
