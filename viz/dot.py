@@ -29,7 +29,7 @@ class Digraph(graphviz.Digraph):  # type: ignore[misc]
     def render(
         self, filename: Any = None, directory: Any = None, *, cleanup: bool = False, format: str | None = None
     ) -> str:
-        source = Path(self.save(filename, directory))
+        source = Path(self.save(filename, directory=directory))
         image = source.with_name(f"{source.name}.{format or self.format}")
         image.write_bytes(self.pipe(format))
         if cleanup:
