@@ -61,7 +61,7 @@ def reduction_plan(
 ) -> tuple[list[Stage], list[int] | None] | None:
     """The stages that reduce a dense array, and the transposition that restores its axes.
 
-    Partial sums of fixed length keep the rounding error logarithmic, and the same for any thread count.
+    Partial sums of bounded length keep the rounding error logarithmic, and the same for any thread count.
     """
     order = memory_order(strides)
     sizes = [shape[axis] for axis in order]
@@ -78,7 +78,8 @@ def reduction_plan(
         while length > 1:
             chunk = run_per_chunk if inner == 1 else rows_per_chunk
             if length > chunk:  # equal chunks in pairs, so that threads can share the rows as they did in writing them
-                chunk = -(-length // (2 * -(-length // (2 * chunk))))
+                pairs = -(-length // (2 * chunk))
+                chunk = -(-length // (2 * pairs))
             chunks = -(-length // chunk)
             stages.append(Stage(outer, length, inner, chunk, tuple(sizes) if chunks == 1 else (outer, chunks, inner)))
             length = chunks

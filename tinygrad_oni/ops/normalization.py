@@ -34,6 +34,7 @@ def _row_gradients(xp: Any, center: bool, x: Any, grad: Any, scale: Any, share: 
     return inverse * (slope - xp.sum(inner) * share if center else slope), grad * standard, grad
 
 
+# Written out twice, since compiled formulas are cached by their place in the source.
 _CENTERED = (
     FusedRows(lambda xp, *values: _row_values(xp, True, *values), numbers=2),
     FusedRows(lambda xp, *values: _row_gradients(xp, True, *values), WHOLE, PER_COLUMN, PER_COLUMN, numbers=2),

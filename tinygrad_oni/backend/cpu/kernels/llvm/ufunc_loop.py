@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from .lanes import LaneMath, Lanes
 from .memory import WORD, define
-from .simd import VectorType, emit_load, emit_store
+from .simd import emit_load, emit_store
 
 STEP_BITS = 512  # LLVM splits this into narrower registers, whose chains of dependent steps then overlap
 
@@ -83,7 +83,7 @@ def loop_address(emit: Callable[[Loop], None], dtype: Any, inputs: int, numbers:
             signature = ir.FunctionType(ir.VoidType(), [WORD.as_pointer()] * 3 + [ir.DoubleType().as_pointer()])
             function = ir.Function(builder.module, signature, "loop")
             function.linkage = "internal"
-            vector = ir.VectorType(VectorType(dtype).ir.element, STEP_BITS // dtype.bitwidth)
+            vector = ir.VectorType(context.get_value_type(dtype), STEP_BITS // dtype.bitwidth)
             loop = Loop(function, vector, inputs, numbers)
             emit(loop)
             loop.builder.ret_void()
