@@ -86,17 +86,19 @@ def installed(tmp_path):
 
 
 def test_an_install_with_nowhere_to_write(installed):
-    kernels, run = installed
-    (kernels / "__pycache__").touch()  # unlike permissions, a file in the folder's place stops root too
+    _, run = installed
     assert run(HOME=os.devnull, XDG_CACHE_HOME=os.devnull) == "200.0\n"
 
 
-def test_an_upgrade_replaces_old_kernels(installed):
-    kernels, run = installed
-    assert run() == "200.0\n"
-    files, tile = len(list(kernels.rglob("*.nbc"))), kernels / "llvm/tile.py"
+@on_linux
+def test_an_upgrade_replaces_old_kernels_and_none_lie_in_the_package(installed, tmp_path):
+    (kernels, run), cache = installed, tmp_path / "cache"
+    assert run(XDG_CACHE_HOME=str(cache)) == "200.0\n"
+    assert not list(kernels.rglob("*.nb?"))
+    files, tile = len(list(cache.rglob("*.nbc"))), kernels / "llvm/tile.py"
+    assert files
     tile.write_text(tile.read_text().replace("alpha * total(", "2 * alpha * total("))
-    assert (run(), len(list(kernels.rglob("*.nbc")))) == ("400.0\n", files)
+    assert (run(XDG_CACHE_HOME=str(cache)), len(list(cache.rglob("*.nbc")))) == ("400.0\n", files)
 
 
 @on_linux

@@ -58,12 +58,20 @@ class _Notice:
 _notice = _Notice()
 
 
+class _OutsideThePackage(caching.CompileResultCacheImpl):
+    """Beside the source, the files would outlive `pip uninstall`, and their folder would hide an editable install."""
+
+    _locator_classes = caching.UserProvidedCacheLocator, caching.UserWideCacheLocator
+
+
 class _DiskCache(caching.FunctionCache):
     """Numba's cache, with one file per build of a kernel.
 
     Numba's own misses changes in other modules, and lets processes that start together
     write different builds under one name.
     """
+
+    _impl_class = _OutsideThePackage
 
     def __init__(self, function: Callable[..., Any], sources: Sequence[str]) -> None:
         super().__init__(function)
