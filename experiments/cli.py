@@ -15,6 +15,15 @@ from . import ranks
 from .errors import RunError
 from .recipes import METHODS, MLP, OPTIMIZERS, VGG, Recipe
 
+# So that --help and a mistyped option answer at once.
+lazy from .classifier import Classifier
+lazy from .data import any_kind, cifar10, fashion_mnist
+lazy from .demo import demo
+lazy from .reproduce.runner import reproduce
+lazy from .run_folder import claim_folder
+lazy from .train import train
+lazy from .trained import export
+
 EXPERIMENTS = {
     "fc": "a 5-layer network on CIFAR-10",
     "optimizers": "that network under each update rule",
@@ -121,22 +130,11 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-# Each command imports what it needs, so that --help and a mistyped option answer at once.
-
-
 def _demo(options: argparse.Namespace) -> None:
-    from .demo import demo
-    from .run_folder import claim_folder
-
     demo(claim_folder(options.out, "demo"))
 
 
 def _train(options: argparse.Namespace) -> None:
-    from .classifier import Classifier
-    from .data import any_kind, cifar10, fashion_mnist
-    from .run_folder import claim_folder
-    from .train import train
-
     recipe = options.kind(**{field.name: getattr(options, field.name) for field in dataclasses.fields(options.kind)})
     data = any_kind.load(options.data) if options.data else (cifar10 if options.kind is VGG else fashion_mnist).load()
     task = Classifier(recipe, data, options.seed)
@@ -145,14 +143,10 @@ def _train(options: argparse.Namespace) -> None:
 
 
 def _reproduce(options: argparse.Namespace) -> None:
-    from .reproduce.runner import reproduce
-
     reproduce(options)
 
 
 def _export(options: argparse.Namespace) -> None:
-    from .trained import export
-
     export(options.folder, options.out or options.folder / "plain.safetensors")
 
 

@@ -18,7 +18,7 @@ from . import ranks
 from .errors import RunError
 from .run_folder import Checkpoint
 
-Metrics = dict[str, float]
+type Metrics = dict[str, float]
 
 
 class Task(Protocol):

@@ -7,7 +7,7 @@ from tinygrad_oni import backend
 from tinygrad_oni.autograd.record import is_recorded, record_outputs
 from tinygrad_oni.tensor import Tensor, wrap
 
-Gradients = tuple[Tensor | None, ...]
+type Gradients = tuple[Tensor | None, ...]
 
 
 def _intercept(values: tuple[Any, ...], on_gradients: Callable[[Gradients], Gradients]) -> tuple[Any, ...]:

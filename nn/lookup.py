@@ -37,7 +37,7 @@ class Embedding(Module):
             self.reset_parameters()
 
     @classmethod
-    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None) -> "Embedding":
+    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None) -> Embedding:
         rows, columns = embeddings.shape
         return cls(rows, columns, padding_idx, _weight=embeddings).requires_grad_(not freeze)
 

@@ -1,7 +1,5 @@
 """Module: a function together with its parameters, buffers and sub-modules."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self

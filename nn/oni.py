@@ -18,7 +18,7 @@ from .linear import Affine, Linear
 from .module import Module
 from .parameter import Parameter
 
-_ONI_LAYERS: dict[type[Module], type["ONILayer"]] = {}
+_ONI_LAYERS: dict[type[Module], type[ONILayer]] = {}
 
 
 class _Fingerprint:

@@ -14,7 +14,7 @@ from . import functional as F, init
 from .module import Module
 from .parameter import Parameter
 
-State = tuple[Tensor, ...]  # (h,), or for an LSTM (h, c)
+type State = tuple[Tensor, ...]  # (h,), or for an LSTM (h, c)
 
 
 class _Recurrent(Module):

@@ -10,10 +10,10 @@ from tinygrad_oni.autograd.api import clear_gradients
 from tinygrad_oni.autograd.node import tick
 from tinygrad_oni.backend.types import Array
 
-Group = dict[str, Any]
-State = dict[str, Any]
-Update = Callable[[Tensor, Array, State], None]  # changes a parameter and its state, given its gradient
-Params = Iterable[Tensor] | Iterable[Group]
+type Group = dict[str, Any]
+type State = dict[str, Any]
+type Update = Callable[[Tensor, Array, State], None]  # changes a parameter and its state, given its gradient
+type Params = Iterable[Tensor] | Iterable[Group]
 
 _FRACTIONS = "betas", "alpha"
 _NOT_NEGATIVE = "lr", "eps", "momentum", "weight_decay", "lr_decay", "initial_accumulator_value", *_FRACTIONS

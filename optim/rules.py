@@ -12,7 +12,7 @@ from tinygrad_oni.conversion import to_array
 
 from . import kernels
 
-Config = dict[str, Any]
+type Config = dict[str, Any]
 
 
 def _start(

@@ -35,9 +35,7 @@ def test_links_lead_somewhere():
 )
 def test_the_reference_names_everything_public(path):
     holder, words = attrgetter(path)(oni) if path else oni, set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text()))
-    public = [
-        name for name in dir(holder) if not name.startswith("_") and name not in ("TYPE_CHECKING", "lazy_attributes")
-    ]
+    public = [name for name in dir(holder) if not name.startswith("_")]
     assert not [
         name
         for name in public

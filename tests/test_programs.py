@@ -61,7 +61,7 @@ def programs(torch):
                 values = self.values[lib]
                 try:
                     results[lib] = action(*[values[place % len(values)] for place in places])
-                except (RuntimeError, IndexError):
+                except RuntimeError, IndexError:
                     if lib is torch:
                         return {}
                     raise

@@ -3,9 +3,7 @@
 # ruff: noqa: F401, F403, I001
 
 from math import e, inf, nan, pi
-from typing import TYPE_CHECKING
 
-from ._lazy import lazy_attributes
 from .tensor import Size as Size, Tensor as Tensor
 from . import autograd as autograd
 from .autograd import api as _api  # attaches Tensor.backward
@@ -64,24 +62,18 @@ from .ops.triangles import *
 from .ops.unary import *
 from .ops.views import *
 
-if TYPE_CHECKING:
-    from . import (
-        cuda as cuda,
-        distributed as distributed,
-        linalg as linalg,
-        nn as nn,
-        optim as optim,
-        testing as testing,
-        utils as utils,
-        viz as viz,
-    )
-    from .utils.serialization import load as load, save as save
+lazy from . import (
+    cuda as cuda,
+    distributed as distributed,
+    experiments as experiments,
+    linalg as linalg,
+    nn as nn,
+    optim as optim,
+    testing as testing,
+    utils as utils,
+    viz as viz,
+)
+lazy from .utils.serialization import load as load, save as save
 
 __version__ = "0.1.0"
 float, double, long, int, short = float32, float64, int64, int32, int16
-
-__getattr__, __dir__ = lazy_attributes(
-    __name__,
-    {"load": ".utils.serialization", "save": ".utils.serialization"},
-    ["cuda", "distributed", "experiments", "linalg", "nn", "optim", "testing", "utils", "viz"],
-)

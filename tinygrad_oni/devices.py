@@ -1,7 +1,5 @@
 """Where tensors live. Only the CPU is supported."""
 
-from typing import TypeAlias
-
 
 class device:
     """`device("cpu")`. Any other name raises."""
@@ -9,7 +7,7 @@ class device:
     type = "cpu"
     index = None
 
-    def __init__(self, type: "str | device") -> None:
+    def __init__(self, type: str | device) -> None:
         check_device(type)
 
     def __eq__(self, other: object) -> bool:
@@ -25,7 +23,7 @@ class device:
         return "device(type='cpu')"
 
 
-DeviceLike: TypeAlias = device | str | None
+type DeviceLike = device | str | None
 
 
 def check_device(place: DeviceLike) -> None:

@@ -2,7 +2,7 @@
 
 import builtins
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +30,7 @@ int64, int32, int16, int8, uint8 = map(dtype, ["int64", "int32", "int16", "int8"
 bool = dtype("bool")
 
 OURS = {kind.dtype: kind for kind in (float32, float64, int64, int32, int16, int8, uint8, bool)}
-DTypeLike: TypeAlias = dtype | DType | type[Any]
+type DTypeLike = dtype | DType | type[Any]
 _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2}
 _default = float32
 
@@ -90,6 +90,6 @@ class finfo:
         self.eps, self.max, self.min, self.tiny = map(float, (limits.eps, limits.max, limits.min, limits.tiny))
 
 
-def iinfo(kind: DTypeLike) -> "np.iinfo[Any]":
+def iinfo(kind: DTypeLike) -> np.iinfo[Any]:
     """The limits of an integer dtype."""
     return np.iinfo(to_numpy(kind))

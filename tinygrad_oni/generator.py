@@ -25,7 +25,7 @@ class Generator:
         check_device(device)
         self.manual_seed(67280421310721)  # PyTorch's default
 
-    def manual_seed(self, seed: int) -> "Generator":
+    def manual_seed(self, seed: int) -> Generator:
         self._seed = operator.index(seed) % 2**64
         self._bits = np.random.MT19937()
         self._bits.state = np.random.RandomState(self._seed % 2**32).get_state(legacy=False)  # type: ignore[assignment]
@@ -44,7 +44,7 @@ class Generator:
         tail = np.array([twister["pos"], self._seed, np.float64(self._spare_normal).view(np.uint64)], np.uint64)
         return wrap(np.concatenate([twister["key"], tail]).view(np.uint8))
 
-    def set_state(self, new_state: Tensor) -> "Generator":
+    def set_state(self, new_state: Tensor) -> Generator:
         words = np.frombuffer(new_state._array.tobytes(), np.uint8)
         if words.size != 8 * (_STATE_WORDS + 3) or words.view(np.uint64)[_STATE_WORDS] > _STATE_WORDS:
             raise RuntimeError("this is not a state that get_state() returned")

@@ -3,8 +3,6 @@
 Operators and most methods are defined in `ops`, which attaches them to this class.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload

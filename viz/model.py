@@ -1,7 +1,5 @@
 """The graph as pictures see it: ops inside nested groups. Nothing here knows how it will be drawn."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile

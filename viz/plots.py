@@ -14,7 +14,7 @@ from tinygrad_oni.backend.types import Array
 from tinygrad_oni.nn.linear import Affine
 from tinygrad_oni.nn.oni import ONILayer
 
-History = Sequence[Mapping[str, float]]
+type History = Sequence[Mapping[str, float]]
 
 
 def new_figure(panels: int, title: str | None, share_y: bool = False) -> tuple[Figure, list[Axes]]:

@@ -93,7 +93,7 @@ def _in_archive(path: Path) -> Iterator[tuple[str, Split]]:
             for member in archive:
                 if member.isfile() and _is_batch(member.name) and (file := archive.extractfile(member)):
                     yield member.name, read_batch(f"{path}: {member.name}", file)
-    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile):
+    except tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile:
         raise RunError(f"{path} is truncated, damaged or not a tar archive") from None
 
 

@@ -23,7 +23,7 @@ class Split:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: slice | Array) -> "Split":
+    def __getitem__(self, rows: slice | Array) -> Split:
         return Split(self.inputs[rows], self.labels[rows])
 
 

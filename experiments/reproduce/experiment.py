@@ -44,8 +44,8 @@ def _mean(runs: list[Metrics]) -> Metrics:
     return {name: float(np.mean([run[name] for run in runs])) for name in runs[0]}
 
 
-Outcomes = dict[str, Outcome]
-Arms = dict[str, Callable[[int], Task]]  # each makes its task from a seed
+type Outcomes = dict[str, Outcome]
+type Arms = dict[str, Callable[[int], Task]]  # each makes its task from a seed
 
 
 class Experiment:

@@ -3,14 +3,13 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 from tinygrad_oni import Tensor
 from tinygrad_oni.backend import Window, Windows
 from tinygrad_oni.backend.types import Shape
 from tinygrad_oni.ops.arguments import expect_float
 
-Sizes: TypeAlias = int | Sequence[int]
+type Sizes = int | Sequence[int]
 
 LARGEST_SETTING = 2**24  # keeps the kernels' index arithmetic far from overflow
 

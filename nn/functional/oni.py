@@ -19,7 +19,7 @@ WIDE = 1.75  # columns per row, from which steps are cheaper to take on S than o
 MOST_STEPS_ON_S = 6  # its rounding errors grow with each step, until it is computed from X again
 SAFE_SIZE = 1e8  # of S: the powers of it that values and gradients hold stay far inside float32's range
 
-Factors = tuple[Tensor | None, Tensor]  # B and X, which stand for B @ X
+type Factors = tuple[Tensor | None, Tensor]  # B and X, which stand for B @ X
 
 
 def orthogonalize(z: Tensor, iterations: int = 5, *, center: bool | None = None, groups: int = 1) -> Tensor:

@@ -129,6 +129,9 @@ def _adaptive_pooling(rank: int, average: Callable[..., Tensor]) -> Callable[...
     return _named(pool, f"adaptive_avg_pool{rank}d")
 
 
-max_pool1d, max_pool2d = _max_pooling(1), _max_pooling(2)
-avg_pool1d, avg_pool2d = _average_pooling(1), _average_pooling(2)
-adaptive_avg_pool1d, adaptive_avg_pool2d = _adaptive_pooling(1, avg_pool1d), _adaptive_pooling(2, avg_pool2d)
+max_pool1d: Callable[..., Any] = _max_pooling(1)
+max_pool2d: Callable[..., Any] = _max_pooling(2)
+avg_pool1d: Callable[..., Tensor] = _average_pooling(1)
+avg_pool2d: Callable[..., Tensor] = _average_pooling(2)
+adaptive_avg_pool1d: Callable[..., Tensor] = _adaptive_pooling(1, avg_pool1d)
+adaptive_avg_pool2d: Callable[..., Tensor] = _adaptive_pooling(2, avg_pool2d)

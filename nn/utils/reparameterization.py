@@ -94,13 +94,13 @@ class SpectralNorm(_Computed):
         return weight / oni.dot(u.clone(), self._matrix(weight) @ v.clone())
 
 
-def weight_norm(module: AnyModule, name: str = "weight", dim: int | None = 0) -> AnyModule:
+def weight_norm[AnyModule: Module](module: AnyModule, name: str = "weight", dim: int | None = 0) -> AnyModule:
     """Train the length `weight_g` and the direction `weight_v` of each slice along `dim`."""
     WeightNorm(module, name, [f"{name}_g", f"{name}_v"], dim)
     return module
 
 
-def spectral_norm(
+def spectral_norm[AnyModule: Module](
     module: AnyModule, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> AnyModule:
     """Divide `weight_orig` by its largest singular value, which a power iteration tracks during training."""

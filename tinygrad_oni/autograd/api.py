@@ -13,8 +13,8 @@ from .engine import BackwardPass, accumulate, private_copy
 from .mode import state
 from .node import Node, tick
 
-Tensors = Tensor | Iterable[Tensor]
-Gradients = Tensor | Sequence[Tensor | None] | None
+type Tensors = Tensor | Iterable[Tensor]
+type Gradients = Tensor | Sequence[Tensor | None] | None
 
 
 def as_tuple(tensors: Any) -> tuple[Any, ...]:
@@ -147,7 +147,7 @@ class RemovableHandle:
     def remove(self) -> None:
         self._hooks.pop(self._key, None)
 
-    def __enter__(self) -> "RemovableHandle":
+    def __enter__(self) -> RemovableHandle:
         return self
 
     def __exit__(self, *exception: object) -> None:

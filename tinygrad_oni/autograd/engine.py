@@ -13,7 +13,7 @@ from .mode import state
 from .node import Edge, Node, ancestry
 from .record import SavedOutput
 
-Visitor = Callable[[Node, Tensor, bool], None]  # a node, its whole gradient, and whether nothing else holds that
+type Visitor = Callable[[Node, Tensor, bool], None]  # a node, its whole gradient, and whether nothing else holds that
 
 _FREED = object()
 _accumulating = threading.RLock()  # threads may share parameters

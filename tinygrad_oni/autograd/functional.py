@@ -9,7 +9,7 @@ from ..tensor import Tensor
 from .api import as_tuple, grad
 from .mode import enable_grad
 
-Function = Callable[..., Any]
+type Function = Callable[..., Any]
 
 
 def pull_back(

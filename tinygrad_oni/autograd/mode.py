@@ -4,10 +4,9 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable, Generator
-from typing import Any, Self, TypeAlias, TypeVar, cast, overload
+from typing import Any, Self, cast, overload
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Scope: TypeAlias = "tuple[Scope, int | scope] | None"  # the enclosing one, and a module's id or a label
+type Scope = tuple[Scope, int | scope] | None  # the enclosing one, and a module's id or a label
 
 
 class _State(threading.local):
@@ -53,7 +52,7 @@ class _GradMode:
     def __exit__(self, *exception: object) -> None:
         state.recording = state.outer_modes.pop()
 
-    def __call__(self, function: Function) -> Function:
+    def __call__[Function: Callable[..., Any]](self, function: Function) -> Function:
         @functools.wraps(function)
         def call(*arguments: Any, **options: Any) -> Any:
             with self:
@@ -82,7 +81,7 @@ class no_grad(_GradMode):
     @overload
     def __new__(cls) -> Self: ...
     @overload
-    def __new__(cls, function: Function) -> Function: ...  # type: ignore[misc]
+    def __new__[Function: Callable[..., Any]](cls, function: Function) -> Function: ...  # type: ignore[misc]
     def __new__(cls, function: Any = None) -> Any:
         self = super().__new__(cls)
         return self if function is None else self(function)
@@ -117,6 +116,6 @@ class set_grad_enabled(_GradMode):
         self._undo_call()
         super().__enter__()
 
-    def __call__(self, function: Function) -> Function:
+    def __call__[Function: Callable[..., Any]](self, function: Function) -> Function:
         self._undo_call()
         return super().__call__(function)

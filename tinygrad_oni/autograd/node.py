@@ -1,11 +1,9 @@
 """The graph's vertices, and the clock that orders them against in-place writes."""
 
-from __future__ import annotations
-
 import itertools
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from ..backend.types import Array, DType, Shape
 from .mode import Scope, state
@@ -13,8 +11,8 @@ from .mode import Scope, state
 if TYPE_CHECKING:
     from ..tensor import Tensor
 
-Rule: TypeAlias = Callable[..., Any]
-Edge: TypeAlias = list[Any]  # [node, rule, *saved]: that input's gradient is rule(grad, *saved)
+type Rule = Callable[..., Any]
+type Edge = list[Any]  # [node, rule, *saved]: that input's gradient is rule(grad, *saved)
 
 tick = itertools.count().__next__
 

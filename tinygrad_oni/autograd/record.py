@@ -11,16 +11,16 @@ that is how the backward pass can check and free them.
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from ..backend.types import Array
 from ..tensor import Tensor, wrap
 from .mode import state
 from .node import Node, Rule
 
-Input: TypeAlias = tuple[Any, ...]  # (input, rule, *saved)
+type Input = tuple[Any, ...]  # (input, rule, *saved)
 
-Deferred: TypeAlias = tuple[Any, ...]
+type Deferred = tuple[Any, ...]
 """`(add, *arguments)`, which a rule may return if its gradient is cheaper to add to a total than to write out.
 
 `add(total, *arguments)` gets an array that it may overwrite, or None, and returns the sum in the input's

@@ -2,11 +2,9 @@
 
 import contextvars
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-Result = TypeVar("Result")
 
 # NumPy keeps its error state in a context variable. Entering a prepared context costs
 # a tenth of `np.errstate`, and a copy can be entered by any thread.
@@ -14,5 +12,5 @@ QUIET = contextvars.Context()
 QUIET.run(np.seterr, all="ignore")
 
 
-def quietly(function: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+def quietly[Result](function: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
     return QUIET.copy().run(function, *arguments, **options)

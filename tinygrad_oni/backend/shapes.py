@@ -96,7 +96,7 @@ class Window(NamedTuple):
     dilation: int
 
 
-Windows = tuple[Window, ...]  # one for each of one or two spatial axes
+type Windows = tuple[Window, ...]  # one for each of one or two spatial axes
 
 
 def as_pair(windows: Windows) -> Windows:

@@ -1,14 +1,14 @@
 """Names for the values that cross the backend's boundary."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[Any]]
-DType: TypeAlias = np.dtype[Any]
-Scalar: TypeAlias = bool | int | float
-Shape: TypeAlias = tuple[int, ...]
+type Array = np.ndarray[tuple[Any, ...], np.dtype[Any]]
+type DType = np.dtype[Any]
+type Scalar = bool | int | float
+type Shape = tuple[int, ...]
 
 GENERAL, PLUS_TRANSPOSE, SYMMETRIC = range(3)  # the forms of `matmul`
 SUM, DOT, LARGEST, SMALLEST = range(4)  # the kinds of `reduce`

@@ -2,12 +2,12 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from ..backend.types import Shape
 from ..tensor import Tensor
 
-Dims: TypeAlias = int | Sequence[int] | None
+type Dims = int | Sequence[int] | None
 
 
 def axis_of(dim: int, ndim: int) -> int:

@@ -1,6 +1,6 @@
 """Copies, changes of dtype, and the promotion of mixed operands to one dtype."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from .registry import method
 
 __all__ = ["clone", "result_type"]
 
-Operand: TypeAlias = Tensor | Scalar | np.number[Any] | Array
-Promoted: TypeAlias = Tensor | Scalar
+type Operand = Tensor | Scalar | np.number[Any] | Array
+type Promoted = Tensor | Scalar
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:

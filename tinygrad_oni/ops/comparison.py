@@ -16,7 +16,7 @@ __all__ = [
     "isfinite", "isinf", "isnan", "le", "logical_and", "logical_not", "logical_or", "logical_xor", "lt", "ne",
 ]  # fmt: skip
 
-Binary = Callable[[Operand, Operand], Tensor]
+type Binary = Callable[[Operand, Operand], Tensor]
 
 
 def _binary(name: str, ufunc: np.ufunc, *operators: str, in_place_operators: tuple[str, ...] = ()) -> Binary:

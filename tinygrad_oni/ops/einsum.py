@@ -4,7 +4,7 @@ import math
 import re
 import string
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from ..tensor import Tensor
 from .arguments import axis_of, expect_tensors, integers
@@ -12,8 +12,8 @@ from .casting import promote_to_tensors
 
 __all__ = ["einsum", "tensordot"]
 
-Label: TypeAlias = str | int  # a letter, or a negative position within the ellipsis
-Labelled: TypeAlias = tuple[Tensor, list[Label]]
+type Label = str | int  # a letter, or a negative position within the ellipsis
+type Labelled = tuple[Tensor, list[Label]]
 
 
 def _labels(term: str, ellipsis_size: int) -> list[Label]:

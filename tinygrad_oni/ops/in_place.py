@@ -10,7 +10,7 @@ from ..autograd.record import identity, is_recorded
 from ..tensor import Tensor
 from .casting import Operand, as_operand, as_tensor_of, cast
 from .pointwise import zero
-from .registry import Op, method
+from .registry import Decorator, method
 
 
 def apply_in_place(op: Callable[..., Tensor], target: Tensor, *arguments: Any, **options: Any) -> Tensor:
@@ -30,10 +30,10 @@ def apply_in_place(op: Callable[..., Tensor], target: Tensor, *arguments: Any, *
     return target
 
 
-def in_place(*names: str) -> Callable[[Op], Op]:
+def in_place(*names: str) -> Decorator:
     """Also give Tensor the method `name_`, and these other names for it. The op must return a new tensor."""
 
-    def attach(op: Op) -> Op:
+    def attach[Op: Callable[..., Any]](op: Op) -> Op:
         def write(self: Tensor, *arguments: Any, **options: Any) -> Tensor:
             return apply_in_place(op, self, *arguments, **options)
 

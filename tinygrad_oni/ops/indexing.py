@@ -1,7 +1,7 @@
 """`tensor[index]`, for reading and for writing."""
 
 import operator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from .in_place import copy_
 from .registry import method
 from .views import view
 
-Key: TypeAlias = tuple[Any, ...]
+type Key = tuple[Any, ...]
 _ALL = slice(None)
 
 
@@ -130,7 +130,7 @@ def put(target: Tensor, key: Key, source: Tensor) -> Tensor:
         target._array[key] = (
             source._array.copy() if np.may_share_memory(target._array, source._array) else source._array
         )
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         places = target._array[key].shape
         raise RuntimeError(f"a value of shape {source.shape} cannot be written to places of shape {places}") from None
     record_write("index_put", target, (target, _erased, key), (source, _surviving_grad, key))

@@ -2,19 +2,24 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, cast
 
 from ..tensor import Tensor
 
-Op = TypeVar("Op", bound=Callable[..., Any])
+
+class Decorator(Protocol):
+    """Returns the function that it is given."""
+
+    def __call__[Op: Callable[..., Any]](self, function: Op, /) -> Op: ...
+
 
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
-def method(*names: str) -> Callable[[Op], Op]:
+def method(*names: str) -> Decorator:
     """Make a function a Tensor method under these names or, if there are none, under its own."""
 
-    def attach(function: Op) -> Op:
+    def attach[Op: Callable[..., Any]](function: Op) -> Op:
         for name in names or [function.__name__]:
             setattr(Tensor, name, function)
         return function
@@ -22,17 +27,17 @@ def method(*names: str) -> Callable[[Op], Op]:
     return attach
 
 
-def attribute(name: str) -> Callable[[Op], Op]:
+def attribute(name: str) -> Decorator:
     """Make a function a read-only property of Tensor."""
 
-    def attach(function: Op) -> Op:
+    def attach[Op: Callable[..., Any]](function: Op) -> Op:
         setattr(Tensor, name, property(function))
         return function
 
     return attach
 
 
-def numpy_names(function: Op) -> Op:
+def numpy_names[Op: Callable[..., Any]](function: Op) -> Op:
     """Accept `axis` for `dim` and `keepdims` for `keepdim`, as PyTorch does."""
 
     @functools.wraps(function)

@@ -20,7 +20,7 @@ __all__ = [
     "trunc",
 ]  # fmt: skip
 
-Unary = Callable[[Tensor], Tensor]
+type Unary = Callable[[Tensor], Tensor]
 
 
 def unary(

@@ -35,7 +35,7 @@ def _reshaped(input: Tensor, shape: Shape, may_copy: bool) -> Tensor:
         viewed = array.reshape(
             shape if min(shape or (0,)) >= -1 and array.size else _resolve(shape, array.size), copy=False
         )
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         shape = _resolve(shape, array.size)
         if not may_copy:
             raise RuntimeError(

@@ -16,7 +16,7 @@ from ..backend import quietly
 from ..backend.types import Array
 from ..tensor import Tensor
 
-Function = Callable[..., Any]
+type Function = Callable[..., Any]
 _UPSTREAM = -0.75  # not 1, which would hide a backward that ignores its gradient or its sign
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -15,7 +15,7 @@ from ..ops.arguments import expect_choice
 from ..ops.creation import from_numpy
 from ..tensor import Tensor
 
-Domain: TypeAlias = str | tuple[float, float]
+type Domain = str | tuple[float, float]
 
 DOMAINS = {"any": (-4, 4), "positive": (0.1, 4), "nonzero": (0.1, 4), "unit": (-0.9, 0.9), "probability": (0.05, 0.95)}
 LAYOUTS = "contiguous", "transposed", "strided", "reversed"

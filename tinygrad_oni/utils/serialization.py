@@ -26,7 +26,7 @@ _STORED = {
     "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1", "U8": "u1", "BOOL": "u1",
 }  # fmt: skip
 
-File = str | os.PathLike[str] | IO[bytes]
+type File = str | os.PathLike[str] | IO[bytes]
 
 
 def _describe(value: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> Any:

@@ -47,7 +47,7 @@ class _Lease(weakref.ref[Array]):
 
 # Each step on these is one atomic operation under the GIL. A lock could deadlock,
 # because a block comes back wherever its array happens to die.
-_shelves: dict[int, "_Shelf"] = {}
+_shelves: dict[int, _Shelf] = {}
 _peak_in_use = 0
 
 

@@ -21,7 +21,7 @@ SMALLEST_FUSED = 64
 
 _run_loop = Kernels("elementwise", "run_loop")
 
-Loop = tuple[int, int, DType, Callable[..., bool]]  # its address, its data, its result's dtype, and what runs it
+type Loop = tuple[int, int, DType, Callable[..., bool]]  # its address, its data, its result's dtype, and what runs it
 
 
 class _UFuncHeader(ctypes.Structure):

@@ -3,24 +3,22 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from ...generator import Generator
 from ...ops.arguments import expect_tensors
 from ...ops.random import randperm
 from ...tensor import Tensor
 
-Example = TypeVar("Example")
 
-
-class Dataset(Generic[Example]):
+class Dataset[Example]:
     """Subclass it with `__getitem__` and `__len__`."""
 
     def __getitem__(self, index: Any) -> Example:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
 
 
-class IterableDataset(Dataset[Example]):
+class IterableDataset[Example](Dataset[Example]):
     """Subclass it with `__iter__`, for examples that come as a stream."""
 
     def __iter__(self) -> Iterator[Example]:
@@ -43,7 +41,7 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
         return len(self.tensors[0])
 
 
-class Subset(Dataset[Example]):
+class Subset[Example](Dataset[Example]):
     """The examples of a data set at these indices."""
 
     def __init__(self, dataset: Dataset[Example], indices: Sequence[int]) -> None:

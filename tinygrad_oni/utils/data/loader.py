@@ -4,7 +4,7 @@ import random
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ...generator import Generator, manual_seed
 from ...ops.creation import tensor
 from ...ops.pieces import stack
 from ...tensor import Tensor
-from .datasets import Example, IterableDataset, Subset, TensorDataset
+from .datasets import IterableDataset, Subset, TensorDataset
 from .samplers import BatchSampler, RandomSampler, SequentialSampler, draw_seed
 
 
@@ -64,7 +64,7 @@ def _fetch_in_worker(indices: list[Any], seed: int) -> Any:
     return _fetch(_in_worker[0], _in_worker[1], indices)
 
 
-class DataLoader(Generic[Example]):
+class DataLoader[Example]:
     """Iterates over a data set in batches, which `num_workers` processes can prepare ahead.
 
     A TensorDataset, or a Subset of one, is batched in one step. There is no device to pin memory for.

@@ -2,21 +2,19 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from ... import dtypes
 from ...generator import Generator
 from ...ops.creation import as_tensor
 from ...ops.random import multinomial, randint, randperm
 
-Index = TypeVar("Index")
-
 
 def draw_seed(generator: Generator | None) -> int:
     return int(randint(2**63, (), generator=generator))
 
 
-class Sampler(Generic[Index]):
+class Sampler[Index]:
     """Subclass it with `__iter__`, which yields indices, and if possible `__len__`."""
 
     def __iter__(self) -> Iterator[Index]:

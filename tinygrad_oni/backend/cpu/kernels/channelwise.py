@@ -1,7 +1,5 @@
 """Windows that never mix channels: depthwise convolution and pooling, with the channels along the vectors."""
 
-from __future__ import annotations
-
 import math
 
 from .compiler import jit, kernel

@@ -85,7 +85,7 @@ class _DiskCache(caching.FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             compiled = super().load_overload(signature, context)
-        except (pickle.UnpicklingError, EOFError):  # cut short, as by a power failure
+        except pickle.UnpicklingError, EOFError:  # cut short, as by a power failure
             compiled = None
             with contextlib.suppress(OSError):
                 self._cache_file.flush()
@@ -112,7 +112,7 @@ class Kernel:
     def __init__(
         self,
         function: Callable[..., Any],
-        uses: Sequence["Routine"] = (),
+        uses: Sequence[Routine] = (),
         *,
         variant: str = "",
         sources: Sequence[str] = (),
@@ -132,7 +132,8 @@ class Kernel:
     def _compile(self, dtype: np.dtype[Any]) -> Any:
         known = argument_types(dtype)
         known["Matrix"] = types.NamedTuple([known["Pointer"], types.int64, types.int64], Matrix)
-        signature = tuple(known[kind] for name, kind in self.function.__annotations__.items() if name != "return")
+        annotations = self.function.__annotations__
+        signature = tuple(known[kind.__name__] for name, kind in annotations.items() if name != "return")
         # The name becomes the machine code's symbol, which must differ between builds.
         self.function.__qualname__ = f"{self.name}_{dtype.name}"
         dispatcher = numba.njit(self.function, **_OPTIONS, **self.options)
@@ -147,7 +148,7 @@ class Routine(Kernel):
 
     options = {"no_cpython_wrapper": True}  # noqa: RUF012
 
-    def __init__(self, function: Callable[..., Any], uses: Sequence["Routine"] = ()) -> None:
+    def __init__(self, function: Callable[..., Any], uses: Sequence[Routine] = ()) -> None:
         super().__init__(function, uses)
         self._call = caller(self._resolve)
 

@@ -1,7 +1,5 @@
 """Runs a ufunc-style inner loop, NumPy's or a formula's, over broadcast arrays on all threads."""
 
-from __future__ import annotations
-
 from .compiler import jit, kernel
 from .llvm.calls import call_address
 from .llvm.memory import (

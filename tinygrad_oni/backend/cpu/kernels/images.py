@@ -1,7 +1,5 @@
 """What the kernels for channels-last images share."""
 
-from __future__ import annotations
-
 from ...shapes import Window
 from .compiler import jit
 from .llvm.memory import Array, Pointer, WordArray, Words, itemsize

@@ -3,8 +3,6 @@
 Images are (batch, height, width, channels). A patch lists the taps in order, each with one group's channels.
 """
 
-from __future__ import annotations
-
 from ..convolution import PATCH_SPAN, PIXELS_PER_BLOCK
 from .compiler import jit, kernel
 from .images import (

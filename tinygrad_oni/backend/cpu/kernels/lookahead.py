@@ -1,7 +1,5 @@
 """Fetching the next block's memory a little at a time, while the multipliers work on this one."""
 
-from __future__ import annotations
-
 from ..buffers import CACHE_LINE
 from .compiler import jit
 from .llvm.memory import Pointer, Words, address, prefetch

@@ -1,7 +1,5 @@
 """Matrix products, alone or in batches, on all threads."""
 
-from __future__ import annotations
-
 import math
 
 from ...types import PLUS_TRANSPOSE, SYMMETRIC

@@ -1,7 +1,5 @@
 """One thread's matrix product, blocked for the caches around the register tile."""
 
-from __future__ import annotations
-
 from ..buffers import CACHE_LINE
 from ..threads import SCRATCH_BYTES
 from .compiler import jit, routine

@@ -1,7 +1,5 @@
 """Reductions over the middle axis of dense [outer, length, inner] memory."""
 
-from __future__ import annotations
-
 import math
 
 from ...types import DOT, LARGEST, SMALLEST

@@ -1,7 +1,5 @@
 """Work that walks along or between the rows of dense memory."""
 
-from __future__ import annotations
-
 from ..rows import ROWS_PER_CHUNK
 from .compiler import kernel
 from .elementwise import broadcast_step

@@ -4,8 +4,6 @@ Each worker has a mailbox. The caller posts a part to each, does the first part 
 takes back whatever has not been started. So it never waits for a worker that is asleep or gone.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Copies between memory layouts, a register's square at a time."""
 
-from __future__ import annotations
-
 from .compiler import kernel
 from .llvm.memory import Array, WordArray
 from .llvm.simd import lanes

@@ -5,8 +5,6 @@ arXiv:1509.09308). Summed over channels, each of the 36 elementwise products is 
 A thread takes a block of tiles through all stages while they are in cache.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -35,8 +35,8 @@ def splat(builder: Any, vector: Any, scalar: Any) -> Any:
     return shuffle(builder, first, first, [0] * vector.count)
 
 
-def _arithmetic(instruction: str, *, reflected: bool = False) -> Callable[["Lanes", Any], "Lanes"]:
-    def apply(self: "Lanes", other: Any) -> "Lanes":
+def _arithmetic(instruction: str, *, reflected: bool = False) -> Callable[[Lanes, Any], Lanes]:
+    def apply(self: Lanes, other: Any) -> Lanes:
         a, b = self.value, self.math.lift(other)
         emit = getattr(self.math.builder, instruction)
         return Lanes(self.math, emit(*((b, a) if reflected else (a, b)), flags=["contract"]))
@@ -44,8 +44,8 @@ def _arithmetic(instruction: str, *, reflected: bool = False) -> Callable[["Lane
     return apply
 
 
-def _comparison(relation: str) -> Callable[["Lanes", Any], Any]:
-    def apply(self: "Lanes", other: Any) -> "Lanes":
+def _comparison(relation: str) -> Callable[[Lanes, Any], Any]:
+    def apply(self: Lanes, other: Any) -> Lanes:
         builder = self.math.builder
         compare = builder.fcmp_unordered if relation == "!=" else builder.fcmp_ordered
         return Lanes(self.math, compare(relation, self.value, self.math.lift(other)))
@@ -56,7 +56,7 @@ def _comparison(relation: str) -> Callable[["Lanes", Any], Any]:
 class Lanes:
     """A register of floats, or of truth values, that a formula can treat as an array."""
 
-    def __init__(self, math: "LaneMath", value: Any) -> None:
+    def __init__(self, math: LaneMath, value: Any) -> None:
         self.math, self.value, self.itemsize = math, value, bit_width(math.vector) // 8
 
     __add__ = __radd__ = _arithmetic("fadd")
@@ -65,13 +65,13 @@ class Lanes:
     __truediv__, __rtruediv__ = _arithmetic("fdiv"), _arithmetic("fdiv", reflected=True)
     __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_comparison, ["<", "<=", ">", ">=", "==", "!="])
 
-    def __neg__(self) -> "Lanes":
+    def __neg__(self) -> Lanes:
         return Lanes(self.math, self.math.builder.fneg(self.value))
 
-    def __and__(self, other: "Lanes") -> "Lanes":
+    def __and__(self, other: Lanes) -> Lanes:
         return Lanes(self.math, self.math.builder.and_(self.value, other.value))
 
-    def __or__(self, other: "Lanes") -> "Lanes":
+    def __or__(self, other: Lanes) -> Lanes:
         return Lanes(self.math, self.math.builder.or_(self.value, other.value))
 
 

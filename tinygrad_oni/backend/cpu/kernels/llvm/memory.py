@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -20,13 +20,13 @@ from numba.extending import (
 
 from .lanes import INT32, call_llvm
 
-Pointer: TypeAlias = Any  # to the kernel's float type; `pointer + n` moves n elements
-Words: TypeAlias = Any  # a pointer to int64
-Array: TypeAlias = Any  # has data, ndim, shape and strides (in bytes); None arrives with null data
-Scratch: TypeAlias = Any  # an Array of bytes, one row per thread
-WordArray: TypeAlias = Any  # an Array of int64
-Arrays: TypeAlias = Any  # a Python tuple of arrays and numbers that ends in an array; numbers arrive as 0-d
-Numbers: TypeAlias = Any  # a Python tuple of floats, which arrives as a pointer to float64
+type Pointer = Any  # to the kernel's float type; `pointer + n` moves n elements
+type Words = Any  # a pointer to int64
+type Array = Any  # has data, ndim, shape and strides (in bytes); None arrives with null data
+type Scratch = Any  # an Array of bytes, one row per thread
+type WordArray = Any  # an Array of int64
+type Arrays = Any  # a Python tuple of arrays and numbers that ends in an array; numbers arrive as 0-d
+type Numbers = Any  # a Python tuple of floats, which arrives as a pointer to float64
 
 WORD = ir.IntType(64)
 MAX_ITEMS = 16  # in a tuple

@@ -18,7 +18,7 @@ from .ufunc_loop import Loop, as_tuple
 
 BLOCK = 2048  # elements to a partial sum, which keeps the rounding error of a long row small
 
-Merge = Callable[[LaneMath, Lanes, Lanes], Lanes]
+type Merge = Callable[[LaneMath, Lanes, Lanes], Lanes]
 
 
 class _Reduction(NamedTuple):

@@ -1,7 +1,7 @@
 """A SIMD register as a value in jitted code: loads, stores, formulas and transposition."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -12,7 +12,7 @@ from .host import HAS_LANE_MASKS, VECTOR_BYTES
 from .lanes import INT32, LaneMath, call_llvm, shuffle, splat, suffix
 from .memory import WORD, define
 
-Vector: TypeAlias = Any
+type Vector = Any
 
 
 class VectorType(types.Type):

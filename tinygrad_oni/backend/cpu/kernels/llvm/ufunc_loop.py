@@ -13,7 +13,7 @@ from .simd import emit_load, emit_store
 
 STEP_BITS = 512  # LLVM splits this into narrower registers, whose chains of dependent steps then overlap
 
-Body = Callable[[Any, Any], None]  # gets an index, and a count of lanes or None for all
+type Body = Callable[[Any, Any], None]  # gets an index, and a count of lanes or None for all
 
 
 class Loop:
