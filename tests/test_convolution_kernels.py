@@ -12,7 +12,8 @@ from hypothesis import example, given, settings, strategies as st
 import tinygrad_oni as oni
 from tinygrad_oni import backend
 from tinygrad_oni.backend import Window
-from tinygrad_oni.backend.cpu import convolution, patches
+from tinygrad_oni.backend.cpu import convolution, direct, patches
+from tinygrad_oni.backend.cpu.winograd import suits as winograd_suits
 
 pytestmark = pytest.mark.usefixtures("guarded_results", "restore_threads")
 more_examples = settings(max_examples=3 * settings().max_examples)
@@ -155,10 +156,87 @@ def test_deep_layers_with_few_pixels(windows):
 def test_winograd_spreads_no_inf_or_nan(value):
     geometry = winograd(8, 64, 64, (12, 12))
     x, weight, bias, grad = geometry.operands(np.float32)
-    assert convolution._suits_winograd(*[a.transpose(0, 2, 3, 1) for a in (x, grad)], geometry.windows, 1)
+    assert winograd_suits(*[a.transpose(0, 2, 3, 1) for a in (x, grad)], geometry.windows, 1)
     x[1, 2, 0, 0], grad[3, 4, 5, 6], weight = value, value, weight / 100
     grad[1] /= 100
     x[3] /= 100
+    check(compiled(geometry, x, weight, bias, grad), naive(geometry, x, weight, bias, grad), np.float32)
+
+
+def blank_background(x, weight, grad):
+    x[..., :5, :] = x[..., 11:] = grad[..., 7:, :] = grad[..., :2] = 0
+
+
+def outliers(x, weight, grad):
+    x[:, :, 6, 5] *= 1e6
+    grad[:, :, 4:9, 3:8] = 0
+    grad[1, 3, 10, 10] = 1e7
+
+
+def ramp(x, weight, grad):
+    x *= 10.0 ** (np.arange(x.shape[2]) - 6)[:, None]
+    grad *= 5.0 ** (6 - np.arange(grad.shape[3]))
+
+
+def one_hot_gradient(x, weight, grad):
+    x[x < 0] = grad[...] = 0
+    grad[2, 5, 6, 6] = 1
+
+
+def last_row_only(x, weight, grad):
+    grad[:, :, :-1] = 0
+
+
+def lattices(x, weight, grad):
+    x[:, :, ::2] = grad[:, :, ::2] = 0
+
+
+def causal_mask(x, weight, grad):
+    weight[:, :, 2] = weight[:, :, 1, 1:] = 0
+    x[:, :, ::2] = grad[:, :, 1::2] = 0
+
+
+def one_dominant_tap(x, weight, grad):
+    weight[:, :, 1, 1] *= 1e5
+    x[:, :, ::2] = grad[:, :, 1::2] = 0
+
+
+def separate_channels(x, weight, grad):
+    weight[:20, 20:] = weight[20:, :20] = 0
+    x[:, :20, :7] = grad[:, 20:, :, 6:] = 0
+
+
+def a_loud_channel_that_is_hardly_read(x, weight, grad):
+    x[:, 1:, :6] = 0
+    x[:, 0], weight[:, 0] = 1e3, weight[:, 0] * 1e-8
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        *[blank_background, outliers, ramp, one_hot_gradient, last_row_only, lattices],
+        *[causal_mask, one_dominant_tap, separate_channels, a_loud_channel_that_is_hardly_read],
+    ],
+)
+@pytest.mark.parametrize(("size", "padding"), [((16, 16), 1), ((13, 15), 1), ((14, 17), 0), ((12, 13), 3)])
+def test_winograd_is_as_accurate_as_each_window_allows(spoil, size, padding):
+    geometry = winograd(6, 64, 72, size, padding)
+    x, weight, bias, grad = geometry.operands(np.float32)
+    assert winograd_suits(*[a.transpose(0, 2, 3, 1) for a in (x, grad)], geometry.windows, 1)
+    spoil(x, weight, grad)
+    operands = x, weight, 0 * bias, grad
+    sizes = naive(geometry, *map(np.abs, operands))  # of each result's terms, which is 0 where it must be exactly 0
+    for actual, expected, size in zip(compiled(geometry, *operands), naive(geometry, *operands), sizes):
+        assert (np.abs(actual - expected) <= 3e-5 * size).all()
+    assert margins_are_intact()
+
+
+def test_even_images_need_no_direct_convolution(monkeypatch):
+    geometry = winograd(6, 64, 72, (13, 16))
+    x, weight, bias, grad = geometry.operands(np.float32)
+    x[x < 0] = x[0] = weight[3, 4, 1, 1] = 0
+    monkeypatch.delattr(direct, "correlate")
+    monkeypatch.delattr(direct, "weight_gradient")
     check(compiled(geometry, x, weight, bias, grad), naive(geometry, x, weight, bias, grad), np.float32)
 
 

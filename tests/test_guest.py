@@ -1,7 +1,6 @@
-"""Living inside other people's programs: threads, forks, signals, caches and small memories."""
+"""Living inside other people's programs: threads, forks, signals, containers and small memories."""
 
 import os
-import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,8 +10,8 @@ from helpers import run_python
 
 import tinygrad_oni as oni
 from tinygrad_oni import nn
+from tinygrad_oni.backend.cpu.cores import available_cores
 
-PRODUCT = "import tinygrad_oni as oni; print((oni.ones(200, 200) @ oni.ones(200, 200)).mean().item())"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, timers and resource limits")
 
 
@@ -60,45 +59,58 @@ def test_the_thread_count_is_obeyed():
     assert counts.split() == list("331122")
 
 
-def test_processes_that_start_together_share_an_empty_cache(tmp_path):
-    with ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(lambda _: run_python(PRODUCT, NUMBA_CACHE_DIR=str(tmp_path)), range(2))) == ["200.0\n"] * 2
-    log = run_python(PRODUCT, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1")
-    assert ("data loaded" in log, "data saved" in log) == (True, False)
-    for path in tmp_path.rglob("matmul*"):
-        path.write_bytes(path.read_bytes()[:50])
-    assert run_python(PRODUCT, NUMBA_CACHE_DIR=str(tmp_path)) == "200.0\n"
+@pytest.mark.parametrize(("setting", "count"), [("3", 3), ("1,1", 1), (" 5 ,2", 5)])
+def test_omp_num_threads_may_list_levels(setting, count):
+    code = "import tinygrad_oni as oni; print(oni.get_num_threads())"
+    assert int(run_python(code, OMP_NUM_THREADS=setting)) == count
 
 
-@pytest.fixture
-def installed(tmp_path):
-    """A copy of the package with no compiled kernels, and a function that runs PRODUCT on it."""
-    shutil.copytree(
-        Path(oni.__file__).parent,
-        tmp_path / "tinygrad_oni",
-        ignore=shutil.ignore_patterns("__pycache__", "experiments"),
-    )
-    place = repr(str(tmp_path))
-    code = f"import sys; sys.path.insert(0, {place}); {PRODUCT}; assert oni.__file__.startswith({place})"
-    return tmp_path / "tinygrad_oni/backend/cpu/kernels", lambda **environment: run_python(
-        code, NUMBA_CACHE_DIR="", **environment
-    )
-
-
-def test_an_install_with_nowhere_to_write(installed):
-    _, run = installed
-    assert run(HOME=os.devnull, XDG_CACHE_HOME=os.devnull) == "200.0\n"
+@pytest.mark.parametrize(
+    ("listing", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/pod/box", {"pod/box/cpu.max": "max 100000", "pod/cpu.max": "300000 100000"}, 3),
+        ("3:cpu,cpuacct:/box", {"cpu,cpuacct/cpu.cfs_quota_us": "5000", "cpu,cpuacct/cpu.cfs_period_us": "9000"}, 1),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_a_containers_quota_limits_the_threads(listing, files, cores, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 64)
+    contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": listing}
+    for name, text in contents.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert available_cores(tmp_path) == cores
 
 
 @on_linux
-def test_an_upgrade_replaces_old_kernels_and_none_lie_in_the_package(installed, tmp_path):
-    (kernels, run), cache = installed, tmp_path / "cache"
-    assert run(XDG_CACHE_HOME=str(cache)) == "200.0\n"
-    assert not list(kernels.rglob("*.nb?"))
-    files, tile = len(list(cache.rglob("*.nbc"))), kernels / "llvm/tile.py"
-    assert files
-    tile.write_text(tile.read_text().replace("alpha * total(", "2 * alpha * total("))
-    assert (run(XDG_CACHE_HOME=str(cache)), len(list(cache.rglob("*.nbc")))) == ("400.0\n", files)
+def test_ctrl_c_while_numba_loads_is_delivered_afterwards():
+    assert run_python("""
+        import signal, sys, tinygrad_oni as oni
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.addaudithook(lambda event, names: event == "import" and "numba.core" in names[0] and signal.raise_signal(2))
+        for _ in range(20):
+            try:
+                print((oni.ones(200, 200) * 3).sum().item(), signal.getsignal(2) is signal.default_int_handler)
+                break
+            except KeyboardInterrupt:
+                print("interrupted")
+    """).split()[-3:] == ["interrupted", "120000.0", "True"]
+
+
+@on_linux
+def test_a_fork_waits_for_another_threads_first_kernel():
+    run_python("""
+        import faulthandler, os, sys, threading, tinygrad_oni as oni
+        work, loading = lambda: (oni.ones(200, 200) * 3).sum().item(), threading.Event()
+        sys.addaudithook(lambda event, names: event == "import" and names[0] == "numba.core.types" and loading.set())
+        threading.Thread(target=work).start()
+        assert loading.wait(60)
+        if not (child := os.fork()):
+            faulthandler.dump_traceback_later(100, exit=True)
+            os._exit(work() != 120_000)
+        assert os.waitpid(child, 0)[1] == 0
+    """)
 
 
 @on_linux

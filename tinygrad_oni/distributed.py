@@ -14,6 +14,7 @@ import numpy as np
 
 from . import backend
 from .autograd.mode import no_grad
+from .backend.cpu.cores import requested_threads
 from .ops.arguments import expect_choice
 from .tensor import Tensor, wrap
 
@@ -44,7 +45,7 @@ class _Group:
         """The launcher may have given each rank cores of its own already."""
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         rivals = sum(not cores.isdisjoint(theirs) for theirs in host.allgather(cores))
-        if "OMP_NUM_THREADS" not in os.environ:
+        if requested_threads() is None:
             backend.set_num_threads(max(1, backend.get_num_threads() // rivals))
 
     def wait(self, request: Any) -> None:

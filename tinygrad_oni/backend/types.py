@@ -19,12 +19,10 @@ class Formula:
     """`function(xp, *values)`, which is compiled into one pass over memory.
 
     The function may use arithmetic, comparisons, and `abs`, `sqrt`, `exp`, `tanh`, `where`, `maximum` and
-    `minimum` from `xp`, the NumPy namespace.
+    `minimum` from `xp`, the NumPy namespace. What else it reads must never change, since it is compiled in.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        if function.__closure__:
-            raise TypeError("a formula takes its constants as arguments, since its compiled code is cached")
         self.function = function
         self.compiled: dict[Any, Any] = {}
 

@@ -34,15 +34,14 @@ def _row_gradients(xp: Any, center: bool, x: Any, grad: Any, scale: Any, share: 
     return inverse * (slope - xp.sum(inner) * share if center else slope), grad * standard, grad
 
 
-# Written out twice, since compiled formulas are cached by their place in the source.
-_CENTERED = (
-    FusedRows(lambda xp, *values: _row_values(xp, True, *values), numbers=2),
-    FusedRows(lambda xp, *values: _row_gradients(xp, True, *values), WHOLE, PER_COLUMN, PER_COLUMN, numbers=2),
-)
-_UNCENTERED = (
-    FusedRows(lambda xp, *values: _row_values(xp, False, *values), numbers=2),
-    FusedRows(lambda xp, *values: _row_gradients(xp, False, *values), WHOLE, PER_COLUMN, PER_COLUMN, numbers=2),
-)
+def _row_formulas(center: bool) -> tuple[FusedRows, FusedRows]:
+    return (
+        FusedRows(lambda xp, *values: _row_values(xp, center, *values), numbers=2),
+        FusedRows(lambda xp, *values: _row_gradients(xp, center, *values), WHOLE, PER_COLUMN, PER_COLUMN, numbers=2),
+    )
+
+
+_CENTERED, _UNCENTERED = _row_formulas(True), _row_formulas(False)
 
 
 def standardize_rows(
@@ -62,7 +61,6 @@ def _row_rule(grad: Tensor, formula: FusedRows, x: Tensor, *rest: Promoted) -> l
 # Across other axes, with a scale and a shift for each channel.
 
 _inverse_deviation = Fused(lambda xp, squares, count, eps: 1 / xp.sqrt(squares / count + eps))
-_invert = backend.Formula(_inverse_deviation.kernel.function)  # compiled to take its numbers apart
 _scaled = backend.Formula(lambda xp, c, inverse, scale, shift: c * (inverse * scale) + shift)
 _input_grad = Fused(
     lambda xp, grad, c, inverse, scale, total, along_c, share: (
@@ -84,7 +82,7 @@ def standardize_channels(
     c = centered(x, axes, total)  # only a second derivative flows through this node
     squares, size = backend.reduce(backend.DOT, c._array, axes, c._array), x._array.size / (total.size or 1)
     inverse = squares.copy()
-    backend.update(_invert, (inverse,), (inverse,), (size, eps))
+    backend.update(_inverse_deviation.kernel, (inverse,), (inverse,), (size, eps))
     result = backend.evaluate(_scaled, [c._array, inverse, by_channel(scale, ndim), by_channel(shift, ndim)])
     output = record_jointly(
         "normalize", result, (x, scale, shift), _channel_gradients, c, wrap(inverse), scale, axes, size, eps

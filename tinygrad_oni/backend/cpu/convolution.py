@@ -6,54 +6,21 @@ import math
 import numpy as np
 
 from ..shapes import Window, Windows, as_pair
-from ..types import SUM, Array, Shape
-from . import patches
+from ..types import Array, Shape
+from . import direct, patches, winograd
 from .buffers import empty
-from .copies import assign, full, row_major, row_major_copy
-from .images import as_numbers, channels_last, new_images, with_two_axes
+from .copies import assign, full, row_major
+from .images import WIDEST_VECTOR, as_numbers, channels_last, new_images, with_two_axes
 from .loader import Kernels
-from .reductions import reduce
+from .reductions import is_finite, sum_of_parts
 from .threads import current_team
 
-PIXELS_PER_BLOCK = 96
-PATCH_SPAN = 384
-_WIDEST_VECTOR = 16  # in elements
-
-_correlate_by_gemm = Kernels("implicit_gemm", "correlate")
-_weight_gradient_by_gemm = Kernels("implicit_gemm", "weight_gradient")
-_correlate_by_winograd = Kernels("winograd", "correlate")
-_weight_gradient_by_winograd = Kernels("winograd", "weight_gradient")
 _slide, _slide_back = Kernels("channelwise", "slide"), Kernels("channelwise", "slide_back")
-
-
-def _padded(count: int) -> int:
-    """Room for `count` elements in whole vectors."""
-    return -(-count // _WIDEST_VECTOR) * _WIDEST_VECTOR
-
-
-def _tile_count(out: Array) -> int:
-    return int(len(out) * -(-out.shape[1] // 4) * -(-out.shape[2] // 4))
-
-
-def _suits_winograd(x: Array, out: Array, windows: Windows, groups: int) -> bool:
-    """Whether it saves more multiplications than its transforms cost, by a rough count of both."""
-    if groups > 1 or any((window.taps, window.stride, window.dilation) != (3, 1, 1) for window in windows):
-        return False
-    channels, outputs = x.shape[3], _padded(out.shape[3])
-    per_tile = 36 * channels * outputs + 1500 * (_padded(channels) + outputs)
-    return bool(
-        _tile_count(out) * per_tile + 1500 * channels * outputs < 9 * channels * outputs * math.prod(out.shape[:3])
-    )
-
-
-def _winograd_memory(x: Array, out: Array, threads: int, block: int) -> Array:
-    width = _padded(x.shape[3]) + _padded(out.shape[3]) + _WIDEST_VECTOR
-    return empty((threads, (36 * block + 2) * width + 72 * _WIDEST_VECTOR), x.dtype)
 
 
 def _correlate(x: Array, weights: Array, bias: Array | None, out: Array, windows: Windows) -> None:
     """Fill channels-last `out`. The weights are (groups, height, width, channels, outputs)."""
-    (groups, height, width, channels, outputs), team, dtype = weights.shape, current_team(), x.dtype
+    (groups, _, _, channels, outputs), team, dtype = weights.shape, current_team(), x.dtype
     if not (out.size and x.size and weights.size):
         out[...] = 0 if bias is None else bias
     elif channels == outputs == 1:
@@ -62,22 +29,8 @@ def _correlate(x: Array, weights: Array, bias: Array | None, out: Array, windows
         _slide[dtype](team.board, x, taps, bias, dense, None, 0.0, as_numbers(windows))
         if dense is not out:
             assign(out, dense)
-    elif not (_suits_winograd(x, out, windows, groups) and _winograd_stayed_finite(x, weights[0], bias, out, windows)):
-        packed = empty((groups, height * width * channels * _padded(outputs)), dtype)
-        memory = empty((team.size, PIXELS_PER_BLOCK * (PATCH_SPAN + _WIDEST_VECTOR + _padded(outputs))), dtype)
-        _correlate_by_gemm[dtype](team.board, memory, x, weights, packed, bias, out, as_numbers(windows))
-
-
-def _winograd_stayed_finite(x: Array, weights: Array, bias: Array | None, out: Array, windows: Windows) -> bool:
-    """Its transforms would spread an inf or a NaN over a whole tile, so such a result has to be done again."""
-    team, channels, outputs = current_team(), x.shape[3], out.shape[3]
-    block = (
-        24 if channels * outputs <= 128 * 128 else 48
-    )  # large filters come from far away, so each should serve more tiles
-    filters = empty((36, channels * _padded(outputs) + _WIDEST_VECTOR), x.dtype)
-    memory, padding = _winograd_memory(x, out, team.size, block), [window.padding for window in windows]
-    weights = weights if weights.strides[3] == weights.itemsize else row_major_copy(weights)
-    return bool(_correlate_by_winograd[x.dtype](team.board, memory, x, weights, filters, bias, out, *padding, block))
+    elif not (winograd.suits(x, out, windows, groups) and winograd.correlate(x, weights[0], bias, out, windows)):
+        direct.correlate(x, weights, bias, out, windows)
 
 
 def _by_group(weight: Array, groups: int) -> Array:
@@ -89,7 +42,7 @@ def _by_group(weight: Array, groups: int) -> Array:
 def _groups_to_merge(weight_shape: Shape, groups: int) -> int:
     """Narrow groups would leave most of a vector idle, so this many are computed as one."""
     width = max(weight_shape[0] // groups, weight_shape[1])
-    fitting = range(1, _WIDEST_VECTOR // width + 1) if width > 1 else ()
+    fitting = range(1, WIDEST_VECTOR // width + 1) if width > 1 else ()
     return max((count for count in fitting if groups % count == 0), default=1)
 
 
@@ -103,16 +56,12 @@ def _diagonal_blocks(merged: Array, groups: int, count: int) -> Array:
 def _with_wide_groups(x: Array, weight: Array, groups: int) -> tuple[Array, int]:
     """The same convolution with fewer groups, and zeros between them. Those would turn an inf in x into NaNs."""
     count = _groups_to_merge(weight.shape, groups)
-    if count == 1 or not _is_finite(x):
+    if count == 1 or not is_finite(x):
         return weight, groups
     merged = full((len(weight), count * weight.shape[1], *weight.shape[2:]), 0, weight.dtype)
     blocks = _diagonal_blocks(merged, groups, count)
     blocks[...] = weight.reshape(blocks.shape)
     return merged, groups // count
-
-
-def _is_finite(array: Array) -> bool:
-    return bool(np.isfinite(reduce(SUM, array, tuple(range(array.ndim)))))
 
 
 def convolve(x: Array, weight: Array, bias: Array | None, windows: Windows, groups: int, size: Shape) -> Array:
@@ -170,27 +119,8 @@ def weight_gradient(x: Array, grad: Array, windows: Windows, groups: int) -> Arr
     if channels == outputs == 1:
         sums = full((team.size, taps, groups), 0, x.dtype)
         _slide_back[x.dtype](team.board, x, grad, None, sums, 0.0, as_numbers(windows))
-        return row_major(_total(sums).T).reshape(shape)
-    if _suits_winograd(x, grad, windows, groups):
-        threads, block = min(team.size, _tile_count(grad)), min(128, max(32, (channels + outputs) // 4))
-        filters = empty((threads, 36, channels * _padded(outputs) + _WIDEST_VECTOR), x.dtype)
-        sums, memory = empty((threads, channels * 9, outputs), x.dtype), _winograd_memory(x, grad, threads, block)
-        padding = [window.padding for window in windows]
-        _weight_gradient_by_winograd[x.dtype](team.board, memory, x, grad, filters, sums, *padding, block)
-        total = _total(sums)
-        if _is_finite(total):
-            return row_major(total.T).reshape(shape)
-    # Threads take whole stretches of the patch if there are plenty, and otherwise a share of the pixels each.
-    plenty = groups * taps * channels >= 4 * team.size * PATCH_SPAN
-    sums = empty(
-        (1 if plenty else min(team.size, math.prod(grad.shape[:3])), groups, taps * channels, outputs), x.dtype
-    )
-    memory = empty((team.size, 2 * PIXELS_PER_BLOCK * (PATCH_SPAN + _WIDEST_VECTOR)), x.dtype)
-    _weight_gradient_by_gemm[x.dtype](team.board, team.scratch.memory, memory, x, grad, sums, as_numbers(windows))
-    by_channel = row_major(_total(sums).reshape(groups, taps, channels, outputs).swapaxes(1, 2))
+        return row_major(sum_of_parts(sums).T).reshape(shape)
+    if winograd.suits(x, grad, windows, groups) and (total := winograd.weight_gradient(x, grad, windows)) is not None:
+        return row_major(total.reshape(-1, outputs).T).reshape(shape)
+    by_channel = row_major(direct.weight_gradient(x, grad, windows, groups).swapaxes(1, 2))
     return row_major(by_channel.transpose(0, 3, 1, 2)).reshape(shape)
-
-
-def _total(sums: Array) -> Array:
-    total: Array = (sums if len(sums) == 1 else reduce(SUM, sums, (0,)))[0]
-    return total

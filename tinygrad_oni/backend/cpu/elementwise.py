@@ -100,13 +100,14 @@ _loaded: list[Kernels] = []  # they own the loops' code
 
 
 def loop_of(formula: Formula, dtype: DType, arrays: int, numbers: int) -> Loop:
-    if dtype not in formula.compiled:
+    key = dtype, arrays, numbers
+    if key not in formula.compiled:
         if dtype not in KERNEL_DTYPES:
             raise TypeError(f"this needs float32 or float64 values, but got {dtype}")
-        kernels = Kernels("formulas", "compile_loop", formula, dtype, arrays, numbers)
+        kernels = Kernels("formulas", "compile_loop", formula, *key)
         _loaded.append(kernels)
-        formula.compiled[dtype] = kernels[dtype](), 0, dtype, _run_loop[dtype]
-    loop: Loop = formula.compiled[dtype]
+        formula.compiled[key] = kernels[dtype](), 0, dtype, _run_loop[dtype]
+    loop: Loop = formula.compiled[key]
     return loop
 
 
@@ -116,14 +117,15 @@ def evaluate(formula: Formula, operands: Sequence[Array | Scalar]) -> Array:
         if type(operand) is ndarray:
             dtype = operand.dtype
             if operand.size >= SMALLEST_FUSED and dtype in KERNEL_DTYPES:
-                return _run(formula.compiled.get(dtype) or loop_of(formula, dtype, len(operands), 0), operands, operand)
+                key = dtype, len(operands), 0
+                return _run(formula.compiled.get(key) or loop_of(formula, *key), operands, operand)
     return _with_numpy(formula.function, (np, *operands), dtype)
 
 
 def update(formula: Formula, targets: tuple[Array, ...], inputs: tuple[Array, ...], numbers: tuple[float, ...]) -> None:
     """`targets = formula(xp, *inputs, *numbers)`, for float arrays of one dtype and shape. An input may be a target."""
-    dtype, count = targets[0].dtype, len(inputs)
-    address, _, _, launch = formula.compiled.get(dtype) or loop_of(formula, dtype, count, len(numbers))
+    key = targets[0].dtype, (count := len(inputs)), len(numbers)
+    address, _, _, launch = formula.compiled.get(key) or loop_of(formula, *key)
     if not launch(current_team().board, address, 0, inputs + targets, count, count + len(targets), numbers):
         raise RuntimeError(f"cannot update shapes {[x.shape for x in targets]} from {[x.shape for x in inputs]}")
 

@@ -9,6 +9,13 @@ from ..types import Array, DType, Shape
 from .buffers import empty
 from .copies import copy, row_major
 
+WIDEST_VECTOR = 16  # in elements
+
+
+def padded(count: int) -> int:
+    """Room for `count` elements in whole vectors."""
+    return -(-count // WIDEST_VECTOR) * WIDEST_VECTOR
+
 
 @functools.lru_cache(maxsize=1024)
 def as_numbers(windows: Windows) -> Array:

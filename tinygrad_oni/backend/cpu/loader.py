@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..types import DType
+from .building import building
 from .threads import current_team
 
 KERNEL_DTYPES = frozenset([np.dtype(np.float32), np.dtype(np.float64)])
@@ -23,6 +24,9 @@ class Kernels(dict[DType, Callable[..., Any]]):
 
     def __missing__(self, dtype: DType) -> Callable[..., Any]:
         current_team()  # every kernel links against the team's code
-        found = getattr(importlib.import_module(f"{__package__}.kernels.{self.module}"), self.name)
-        entry_point: Callable[..., Any] = (found(*self.arguments) if self.arguments else found).build(dtype)
-        return self.setdefault(dtype, entry_point)
+        with building():
+            if dtype not in self:  # another thread may have come first
+                found = getattr(importlib.import_module(f"{__package__}.kernels.{self.module}"), self.name)
+                self.kernel = found(*self.arguments) if self.arguments else found  # it owns the machine code
+                self[dtype] = self.kernel.build(dtype)
+        return self[dtype]

@@ -46,6 +46,17 @@ def reduce(kind: int, x: Array, axes: Shape, y: Array | None = None) -> Array:
     return x if plan[1] is None else x.transpose(plan[1])
 
 
+def sum_of_parts(parts: Array) -> Array:
+    """Over the first axis, which is dropped."""
+    total: Array = (parts if len(parts) == 1 else reduce(SUM, parts, (0,)))[0]
+    return total
+
+
+def is_finite(array: Array) -> bool:
+    """May also be False if the values are so large that their sum is not."""
+    return math.isfinite(reduce(SUM, array, tuple(range(array.ndim))).item())
+
+
 def _has_gaps(x: Array) -> bool:
     low, high = np.lib.array_utils.byte_bounds(x)
     return high - low > x.nbytes

@@ -7,12 +7,12 @@ import numpy as np
 
 from ..quiet import quietly
 from ..rows import evaluate_in_steps
-from ..types import PER_COLUMN, PER_ROW, SUM, Array, RowFormula, Scalar, Shape
+from ..types import PER_COLUMN, PER_ROW, Array, RowFormula, Scalar, Shape
 from .buffers import empty
 from .copies import expand, row_major
 from .elementwise import SMALLEST_FUSED, loop_of
 from .loader import Kernels
-from .reductions import reduce
+from .reductions import reduce, sum_of_parts
 from .threads import current_team
 
 ROWS_PER_CHUNK = 64  # of a partial column sum. A fixed number gives the same result for any thread count
@@ -32,14 +32,14 @@ def evaluate_rows(formula: RowFormula, operands: Sequence[Any]) -> list[Array]:
         results.append(empty((height, 1 if kind == PER_ROW else width), dtype))
     inputs = len(operands) - formula.numbers
     arrays, numbers = operands[:inputs], tuple(operands[inputs:])
-    address = (formula.compiled.get(dtype) or loop_of(formula, dtype, inputs, formula.numbers))[0]
+    address = loop_of(formula, dtype, inputs, formula.numbers)[0]
     launch, board, rest = _run_rows[dtype], current_team().board, (inputs + len(results), summed, rows, width, numbers)
     if not launch(board, address, (*arrays, *results), *rest):
         launch(board, address, (*[_as_matrix(x, first.shape) for x in arrays], *results), *rest)
     if first.ndim == 2 and not summed:
         return results
     return [
-        (x if len(x) == 1 else reduce(SUM, x, (0,)))[0] if kind == PER_COLUMN else x.reshape(*first.shape[:-1], -1)
+        sum_of_parts(x) if kind == PER_COLUMN else x.reshape(*first.shape[:-1], -1)
         for kind, x in zip(formula.results, results)
     ]
 

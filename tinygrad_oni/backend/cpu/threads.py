@@ -14,6 +14,8 @@ import numpy as np
 
 from ..types import Array
 from .buffers import aligned_bytes
+from .building import building
+from .cores import available_cores, requested_threads
 
 SCRATCH_BYTES = 1 << 20
 MAX_THREADS = 1024
@@ -62,16 +64,8 @@ class Team:
             worker.join()
 
 
-def _default_size() -> int:
-    requested = os.environ.get("OMP_NUM_THREADS", "")
-    if requested.isdecimal() and int(requested) > 0:
-        return min(int(requested), MAX_THREADS)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-_size = _default_size()
+_size = min(requested_threads() or available_cores(), MAX_THREADS)
 _team: Team | None = None
-_changing = threading.Lock()
 
 
 def current_team() -> Team:
@@ -80,9 +74,12 @@ def current_team() -> Team:
 
 def _assemble() -> Team:
     global _team
-    with _changing:
-        _team = _team or Team(_size)
-        return _team
+    with building():
+        while (team := _team) is None:
+            _team = Team(_size)
+            if _team.size != _size:  # another thread has set it meanwhile
+                set_num_threads(_size)
+    return team
 
 
 def get_num_threads() -> int:
@@ -91,12 +88,11 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(count: int) -> None:
-    """Set the number of threads that one operation may use. Results do not depend on it."""
+    """Set the number of threads that one operation may use. Results can change with it, by rounding."""
     global _size, _team
     if not 1 <= operator.index(count) <= MAX_THREADS:
         raise ValueError(f"set_num_threads expects a number from 1 to {MAX_THREADS}, but got {count}")
-    with _changing:
-        _size, old, _team = operator.index(count), _team, None
+    _size, old, _team = operator.index(count), _team, None
     if old:
         old.dismiss()
 
@@ -109,8 +105,8 @@ def _dismiss_at_exit() -> None:
 
 
 def _forget_parents_team() -> None:
-    global _team, _changing
-    _team, _changing = None, threading.Lock()
+    global _team
+    _team = None
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,24 +1,16 @@
-"""Compiles each kernel once per dtype, from its annotations, and keeps the code on disk."""
+"""Compiles each kernel once per dtype, from its annotations."""
 
-import contextlib
-import functools
-import hashlib
-import pickle
-import sys
-import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import llvmlite.binding
 import numba
 import numpy as np
-from numba.core import caching, types
-from numba.core.compiler_lock import global_compiler_lock
+from numba.core import types
 from numba.core.registry import cpu_target
 
+from .cache import DiskCache
 from .llvm.calls import caller
-from .llvm.host import TARGET
 from .llvm.memory import argument_types
 from .llvm.tile import Matrix
 
@@ -31,102 +23,24 @@ def jit(function: Callable[..., Any]) -> Any:
     return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
-
-
-@functools.cache
-def _source_digest(*other_files: str) -> str:
-    files = [*sorted(Path(__file__).parent.rglob("*.py")), *map(Path, other_files)]
-    return _digest(numba.__version__, *[file.read_bytes() for file in files])
-
-
-class _Notice:
-    """Tells a user at a terminal, once, why a first run pauses."""
-
-    def __init__(self) -> None:
-        self.since: float | None = None
-        self.given = False
-
-    def compiling(self) -> None:
-        self.since = self.since or time.monotonic()
-        if not self.given and time.monotonic() - self.since > 1.5 and sys.stderr and sys.stderr.isatty():
-            self.given = True
-            print("tinygrad_oni is compiling kernels for this machine. Later runs will reuse them.", file=sys.stderr)
-
-
-_notice = _Notice()
-
-
-class _OutsideThePackage(caching.CompileResultCacheImpl):
-    """Beside the source, the files would outlive `pip uninstall`, and their folder would hide an editable install."""
-
-    _locator_classes = caching.UserProvidedCacheLocator, caching.UserWideCacheLocator
-
-
-class _DiskCache(caching.FunctionCache):
-    """Numba's cache, with one file per build of a kernel.
-
-    Numba's own misses changes in other modules, and lets processes that start together
-    write different builds under one name.
-    """
-
-    _impl_class = _OutsideThePackage
-
-    def __init__(self, function: Callable[..., Any], sources: Sequence[str]) -> None:
-        super().__init__(function)
-        self._stem = f"{function.__qualname__}.{_digest(TARGET, sys.implementation.cache_tag)}"
-        self._build = f"{self._stem}.{_source_digest(*sources)}"
-        self._cache_file = caching.IndexDataCacheFile(self.cache_path, self._build, None)
-
-    def _index_key(self, signature: Any, codegen: Any) -> str:
-        return self._build
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            compiled = super().load_overload(signature, context)
-        except pickle.UnpicklingError, EOFError:  # cut short, as by a power failure
-            compiled = None
-            with contextlib.suppress(OSError):
-                self._cache_file.flush()
-        if compiled is None:
-            _notice.compiling()
-        return compiled
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError, pickle.UnpicklingError, EOFError):  # costs only the next start's time
-            for file in Path(self.cache_path).glob(f"{self._stem}.*"):
-                if not file.name.startswith(self._build):
-                    file.unlink(missing_ok=True)
-            super().save_overload(signature, compiled)
-
-
 class Kernel:
     """A function that Python calls through `kernel.build(dtype)`, with no dispatch on types.
 
-    `uses` lists the routines that it calls, and `sources` any file outside this package that shapes its code.
+    `uses` lists the routines that it calls. A `variant` must name whatever shapes its code from outside the backend.
     """
 
     options: dict[str, bool] = {"nogil": True}  # noqa: RUF012
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        uses: Sequence[Routine] = (),
-        *,
-        variant: str = "",
-        sources: Sequence[str] = (),
-    ) -> None:
-        self.function, self.uses, self.sources = function, uses, sources
+    def __init__(self, function: Callable[..., Any], uses: Sequence[Routine] = (), *, variant: str = "") -> None:
+        self.function, self.uses = function, uses
         self.name = "_".join(filter(None, [function.__module__.rpartition(".")[2], function.__name__, variant]))
         self.builds: dict[np.dtype[Any], Any] = {}
 
     def build(self, dtype: np.dtype[Any]) -> Any:
-        with global_compiler_lock:
-            if dtype not in self.builds:
-                for routine in self.uses:
-                    routine.build(dtype)
-                self.builds[dtype] = self._compile(dtype)
+        if dtype not in self.builds:
+            for routine in self.uses:
+                routine.build(dtype)
+            self.builds[dtype] = self._compile(dtype)
         return self.builds[dtype].entry_point
 
     def _compile(self, dtype: np.dtype[Any]) -> Any:
@@ -137,8 +51,7 @@ class Kernel:
         # The name becomes the machine code's symbol, which must differ between builds.
         self.function.__qualname__ = f"{self.name}_{dtype.name}"
         dispatcher = numba.njit(self.function, **_OPTIONS, **self.options)
-        with contextlib.suppress(RuntimeError):  # Numba found no folder that it may write to
-            dispatcher._cache = _DiskCache(self.function, self.sources)
+        dispatcher._cache = DiskCache(self.function.__qualname__)
         dispatcher.compile(signature)
         return dispatcher.overloads[signature]
 

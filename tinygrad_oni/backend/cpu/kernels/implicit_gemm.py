@@ -3,7 +3,7 @@
 Images are (batch, height, width, channels). A patch lists the taps in order, each with one group's channels.
 """
 
-from ..convolution import PATCH_SPAN, PIXELS_PER_BLOCK
+from ..direct import PATCH_SPAN, PIXELS_PER_BLOCK
 from .compiler import jit, kernel
 from .images import (
     following,

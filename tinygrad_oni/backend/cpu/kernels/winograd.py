@@ -2,7 +2,8 @@
 
 A 4x4 tile of outputs is A^T [(G w G^T) * (B^T x B)] A, for the 6x6 inputs x around it (Lavin and Gray,
 arXiv:1509.09308). Summed over channels, each of the 36 elementwise products is a matrix product.
-A thread takes a block of tiles through all stages while they are in cache.
+A thread takes a block of tiles through all stages while they are in cache. It skips those whose
+pixels are too uneven, and marks them for the caller to compute directly.
 """
 
 import math
@@ -11,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from .compiler import jit, kernel
+from .evenness import add_overlaps, measure_inputs, measure_upstream, quarters_are_even, windows_are_even
 from .images import following, line_start, multiply_packed, panel_at, pixel, position, tile_calls, whole_vectors
-from .llvm.memory import Array, Pointer, WordArray, Words, address, itemsize, stack_words
+from .llvm.memory import Array, Pointer, WordArray, Words, address, itemsize, pointer_at, stack_words
 from .llvm.simd import add, filled, lanes, store
 from .llvm.table_map import table_map
 from .llvm.tile import TILE_VECTORS, Matrix
@@ -95,17 +97,15 @@ def _workspace(
 
 
 @jit
-def _transform_inputs(
-    x: Array, out: Array, top: int, left: int, first: int, count: int, zeros: Pointer, inputs: Matrix, apart: int
-) -> None:
-    pixels, planes, (_, down, across) = stack_words(PLANES), stack_words(PLANES), _tile_grid(out)
-    _list_planes(planes, inputs.data, apart)
-    n, i, j = position(first, down, across)
-    for tile in range(count):
-        _list_pixels(pixels, x, n, 4 * i - top, 4 * j - left, 6, zeros)
-        for c in range(0, x.shape[3], lanes(zeros)):
-            _transform_input(zeros, pixels, c, x.shape[3] - c, planes, tile * inputs.row + c, lanes(zeros))
-        n, i, j = following(n, i, j, down, across)
+def _transform_tile(pixels: Words, channels: int, planes: Words, offset: int, like: Pointer) -> None:
+    for c in range(0, channels, lanes(like)):
+        _transform_input(like, pixels, c, channels - c, planes, offset + c, lanes(like))
+
+
+@jit
+def _inside(out: Array, i: int, j: int) -> tuple[int, int]:
+    """How many of a tile's rows and columns the image has."""
+    return min(4, out.shape[1] - 4 * i), min(4, out.shape[2] - 4 * j)
 
 
 @jit
@@ -158,8 +158,10 @@ def _correlate_part(
     memory: Array,
     x: Array,
     filters: Array,
+    importance: Array,
     bias: Array,
     out: Array,
+    skipped: WordArray,
     top: int,
     left: int,
     block: int,
@@ -167,12 +169,22 @@ def _correlate_part(
 ) -> None:
     channels, outputs, (tiles, down, across) = x.shape[3], out.shape[3], _tile_grid(out)
     zeros, waste, inputs, inputs_apart, products, products_apart = _workspace(memory, part, block, channels, outputs)
-    pixels, planes, total = stack_words(16), stack_words(PLANES), filled(zeros, 0.0)
+    pixels, input_planes, planes = stack_words(PLANES), stack_words(PLANES), stack_words(PLANES)
+    sizes, total = pointer_at(address(stack_words(PLANES)), zeros), filled(zeros, 0.0)
+    _list_planes(input_planes, inputs.data, inputs_apart)
     _list_planes(planes, products.data, products_apart)
     (begin, end), ahead = share(tiles, 1, part, parts), stack_words(LOOKAHEAD_WORDS)
     for first in range(begin, end, block):
-        count = min(block, end - first)
-        _transform_inputs(x, out, top, left, first, count, zeros, inputs, inputs_apart)
+        count, kept, (n, i, j) = min(block, end - first), 0, position(first, down, across)
+        for tile in range(first, first + count):
+            _list_pixels(pixels, x, n, 4 * i - top, 4 * j - left, 6, zeros)
+            largest = measure_inputs(pixels, channels, importance.data, sizes, j > 0 and tile > begin)
+            height, width = _inside(out, i, j)
+            skipped.data[tile] = not windows_are_even(sizes, largest, height, width)
+            if not skipped.data[tile]:
+                _transform_tile(pixels, channels, input_planes, kept * inputs.row, zeros)
+                kept += 1
+            n, i, j = following(n, i, j, down, across)
         calls = PLANES * tile_calls(count, outputs, zeros)
         _plan_lines(ahead, 0, x, out, first + count, count, 2 - top, calls)
         _plan_lines(ahead, 1, out, out, first, count, 0, calls)
@@ -180,14 +192,15 @@ def _correlate_part(
             a, c = corner(inputs, 0, plane * inputs_apart), corner(products, 0, plane * products_apart)
             addend = row_major(bias.data, 0) if plane == BIAS_PLANE and address(bias.data) else null_matrix(zeros)
             multiply_packed(
-                count, outputs, 0, channels, channels, a, filters.data + plane * step(filters, 2), c, addend, ahead
+                kept, outputs, 0, channels, channels, a, filters.data + plane * step(filters, 2), c, addend, ahead
             )
-        n, i, j = position(first, down, across)
-        for tile in range(count):
-            _list_pixels(pixels, out, n, 4 * i, 4 * j, 4, waste)
-            for o in range(0, outputs, lanes(zeros)):
-                written = _transform_output(zeros, planes, tile * products.row + o, outputs - o, pixels, o, outputs - o)
-                total = add(total, written)
+        start, (n, i, j) = 0, position(first, down, across)
+        for tile in range(first, first + count):
+            if not skipped.data[tile]:
+                _list_pixels(pixels, out, n, 4 * i, 4 * j, 4, waste)
+                for o in range(0, outputs, lanes(zeros)):
+                    total = add(total, _transform_output(zeros, planes, start + o, outputs - o, pixels, o, outputs - o))
+                start += products.row
             n, i, j = following(n, i, j, down, across)
     if not math.isfinite(lane_sum(total)):
         trouble[0] = 1
@@ -200,19 +213,20 @@ def correlate(
     x: Array,
     weights: Array,
     filters: Array,
+    importance: Array,
     bias: Array,
     out: Array,
+    skipped: WordArray,
     top: int,
     left: int,
     block: int,
 ) -> bool:
-    """The weights are (3, 3, channels, outputs), dense in the last. Says whether all outputs are finite."""
+    """The weights are (3, 3, channels, outputs), dense in the last. Says whether all that it wrote is finite."""
     trouble = stack_words(1)
     trouble[0] = 0
     _filter_part(board, filters.shape[1] // 500, (weights, filters))
-    _correlate_part(
-        board, min(memory.shape[0], _tile_grid(out)[0]), (memory, x, filters, bias, out, top, left, block, trouble)
-    )
+    job = memory, x, filters, importance, bias, out, skipped, top, left, block, trouble
+    _correlate_part(board, min(memory.shape[0], _tile_grid(out)[0]), job)
     return not trouble[0]
 
 
@@ -225,24 +239,39 @@ def _weight_part(
     grad: Array,
     filters: Array,
     sums: Array,
+    overlaps: Array,
+    skipped: WordArray,
     top: int,
     left: int,
     block: int,
 ) -> None:
     channels, outputs, (tiles, down, across) = x.shape[3], grad.shape[3], _tile_grid(grad)
     zeros, _, inputs, inputs_apart, upstream, upstream_apart = _workspace(memory, part, block, channels, outputs)
-    pixels, planes, size = stack_words(16), stack_words(PLANES), lanes(zeros)
+    pixels, grad_pixels, size = stack_words(PLANES), stack_words(16), lanes(zeros)
+    input_planes, planes = stack_words(PLANES), stack_words(PLANES)
+    sizes, grad_sizes = pointer_at(address(stack_words(PLANES)), zeros), pointer_at(address(stack_words(16)), zeros)
     mine, apart = filters.data + part * step(filters, 3), step(filters, 2)
+    totals, unweighted = overlaps.data + part * step(overlaps, 2), null_matrix(zeros).data
+    _list_planes(input_planes, inputs.data, inputs_apart)
     _list_planes(planes, upstream.data, upstream_apart)
     (begin, end), ahead = share(tiles, 1, part, parts), stack_words(LOOKAHEAD_WORDS)
     for first in range(begin, end, block):
-        count = min(block, end - first)
-        _transform_inputs(x, grad, top, left, first, count, zeros, inputs, inputs_apart)
-        n, i, j = position(first, down, across)
-        for tile in range(count):
-            _list_pixels(pixels, grad, n, 4 * i, 4 * j, 4, zeros)
-            for o in range(0, outputs, size):
-                _transform_upstream(zeros, pixels, o, outputs - o, planes, tile * upstream.row + o, size)
+        count, kept, (n, i, j) = min(block, end - first), 0, position(first, down, across)
+        for tile in range(first, first + count):
+            _list_pixels(pixels, x, n, 4 * i - top, 4 * j - left, 6, zeros)
+            _list_pixels(grad_pixels, grad, n, 4 * i, 4 * j, 4, zeros)
+            largest = measure_inputs(pixels, channels, unweighted, sizes, j > 0 and tile > begin)
+            steepest, (height, width) = measure_upstream(grad_pixels, outputs, grad_sizes), _inside(grad, i, j)
+            even = windows_are_even(sizes, largest, height, width)
+            even &= quarters_are_even(grad_sizes, steepest, height, width)
+            skipped.data[tile] = not (even or largest == 0 or steepest == 0)
+            if not skipped.data[tile]:
+                add_overlaps(sizes, grad_sizes, totals)
+                totals[9] += largest * steepest
+                _transform_tile(pixels, channels, input_planes, kept * inputs.row, zeros)
+                for o in range(0, outputs, size):
+                    _transform_upstream(zeros, grad_pixels, o, outputs - o, planes, kept * upstream.row + o, size)
+                kept += 1
             n, i, j = following(n, i, j, down, across)
         calls = PLANES * tile_calls(channels, outputs, zeros)
         _plan_lines(ahead, 0, x, grad, first + count, count, 2 - top, calls)
@@ -255,7 +284,7 @@ def _weight_part(
                     panel_at(mine + plane * apart, channels, outputs, o),
                 )
                 multiply_panel(
-                    channels, c.row, count, a, b, c, c if first > begin else null_matrix(zeros), 1.0, 1.0, ahead
+                    channels, c.row, kept, a, b, c, c if first > begin else null_matrix(zeros), 1.0, 1.0, ahead
                 )
     _list_planes(planes, mine, apart)
     for tap in range(9):
@@ -271,7 +300,20 @@ def _weight_part(
 
 @kernel(multiply_panel)
 def weight_gradient(
-    board: WordArray, memory: Array, x: Array, grad: Array, filters: Array, sums: Array, top: int, left: int, block: int
+    board: WordArray,
+    memory: Array,
+    x: Array,
+    grad: Array,
+    filters: Array,
+    sums: Array,
+    overlaps: Array,
+    skipped: WordArray,
+    top: int,
+    left: int,
+    block: int,
 ) -> None:
-    """`sums` is (threads, channels, 3, 3, outputs). There are no more of those threads than tiles."""
-    _weight_part(board, sums.shape[0], (memory, x, grad, filters, sums, top, left, block))
+    """`sums` is (threads, channels, 3, 3, outputs). There are no more of those threads than tiles.
+
+    To its row of `overlaps`, each adds the sizes of the nine taps' gradients, and then that of the rounding error.
+    """
+    _weight_part(board, sums.shape[0], (memory, x, grad, filters, sums, overlaps, skipped, top, left, block))
