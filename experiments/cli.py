@@ -155,7 +155,7 @@ def _join_other_ranks(options: argparse.Namespace) -> None:
         distributed.init_process_group()
     except RuntimeError as error:
         raise RunError(str(error)) from None
-    if options.run is not _train:
+    if options.run is not _train and ranks.count() > 1:
         raise RunError("only `oni train` runs on several processes")
 
 

@@ -36,7 +36,7 @@ from .oni import (
     to_oni as to_oni,
     to_plain as to_plain,
 )
-from .parameter import Parameter as Parameter
+from .parameter import Buffer as Buffer, Parameter as Parameter
 from .recurrent import (
     GRU as GRU,
     LSTM as LSTM,

@@ -66,15 +66,16 @@ class _Forward(_Convolution):
         super().__init__((out_channels, in_channels // groups, *self.kernel_size), out_channels, bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self._applied_weight(), self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding: Sizes | str = self.padding
         if self.padding_mode != "zeros" and padding != "valid":
             spans = [(size - 1) * dilation for size, dilation in zip(self.kernel_size, self.dilation)]
             totals = spans if isinstance(self.padding, str) else [2 * margin for margin in self.padding]
             margins = [margin for total in reversed(totals) for margin in (total // 2, total - total // 2)]
             input, padding = F.pad(input, margins, self.padding_mode), 0
-        return type(self)._function(
-            input, self._applied_weight(), self.bias, self.stride, padding, self.dilation, self.groups
-        )
+        return type(self)._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
 
 class _Transposed(_Convolution):

@@ -16,11 +16,13 @@ from .parameter import Parameter
 class Affine(Module):
     """A layer that applies a weight and an optional bias. ONI layers change only where the weight comes from."""
 
+    bias: Parameter | None
+
     def __init__(
         self, weight_shape: tuple[int, ...], outputs: int, bias: bool, device: DeviceLike, dtype: DTypeLike | None
     ) -> None:
         self.weight = Parameter(oni.empty(weight_shape, device=device, dtype=dtype))
-        self.bias = Parameter(oni.empty(outputs, device=device, dtype=dtype)) if bias else None
+        self.register_parameter("bias", Parameter(oni.empty(outputs, device=device, dtype=dtype)) if bias else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

@@ -58,8 +58,12 @@ class PReLU(Module):
     def __init__(
         self, num_parameters: int = 1, init: float = 0.25, device: DeviceLike = None, dtype: DTypeLike | None = None
     ) -> None:
-        self.num_parameters = num_parameters
-        self.weight = Parameter(oni.full((num_parameters,), float(init), device=device, dtype=dtype))
+        self.num_parameters, self.init = num_parameters, init
+        self.weight = Parameter(oni.empty(num_parameters, device=device, dtype=dtype))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        init.constant_(self.weight, self.init)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.prelu(input, self.weight)

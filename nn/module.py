@@ -1,38 +1,51 @@
 """Module: a function together with its parameters, buffers and sub-modules."""
 
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, Self
 
-from tinygrad_oni import dtypes
-from tinygrad_oni.autograd.api import RemovableHandle, clear_gradients
+from tinygrad_oni import dtypes, zeros_like
+from tinygrad_oni.autograd.api import clear_gradients
+from tinygrad_oni.autograd.handles import RemovableHandle, add_hook
 from tinygrad_oni.autograd.mode import no_grad, state
+from tinygrad_oni.devices import DeviceLike
 from tinygrad_oni.ops.casting import parse_to
 from tinygrad_oni.tensor import Tensor
 
-from .hooks import Hooks
-from .parameter import Parameter
+from .hooks import HookOptions, call_with_hooks
+from .state_dicts import Hooks, Stateful
 
 
-class IncompatibleKeys(NamedTuple):
-    missing_keys: list[str]
-    unexpected_keys: list[str]
-
-
-def _join(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
-
-
-class Module:
-    """Subclass it, assign Parameters and Modules as attributes, and write `forward`.
-
-    The attributes themselves are the registry, so reading one costs nothing extra.
-    """
+class Module(Stateful):
+    """Subclass it, assign Parameters and Modules as attributes, and write `forward`."""
 
     training = True
-    _hooks: Hooks | None = None
-    _buffer_persistence: Mapping[str, bool] = {}
+    call_super_init = False  # whether `__init__` goes on to the classes that follow Module
     _printed: tuple[str, ...] = ()  # the attributes that `repr` shows
+    _forward_pre_hooks: Hooks
+    _forward_hooks: Hooks
+    _backward_pre_hooks: Hooks
+    _backward_hooks: Hooks
+    _hook_options: dict[int, HookOptions]
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        self = super().__new__(cls)
+        for kind in "forward_pre", "forward", "backward_pre", "backward":
+            vars(self)[f"_{kind}_hooks"] = OrderedDict()
+        vars(self)["_hook_options"] = {}
+        return self
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        if self.call_super_init:
+            super().__init__(*arguments, **options)
+        elif arguments or options:
+            raise TypeError(f"{type(self).__name__} passed arguments to Module.__init__, which takes none")
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+
+    # Calling
 
     def _missing_forward(self, *arguments: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
@@ -43,112 +56,44 @@ class Module:
         outer = state.scope
         state.scope = outer, id(self)
         try:
-            if self._hooks is None:
-                return self.forward(*arguments, **options)
-            return self._hooks.call(self, arguments, options)
+            if self._forward_pre_hooks or self._forward_hooks or self._backward_pre_hooks or self._backward_hooks:
+                return call_with_hooks(self, arguments, options)
+            return self.forward(*arguments, **options)
         finally:
             state.scope = outer
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        old = vars(self).get(name)
-        for kind in (Parameter, Module):
-            if isinstance(old, kind) and not (value is None or isinstance(value, kind)):
-                raise TypeError(f"cannot assign {type(value).__name__} to {name!r}, which holds a {kind.__name__}")
-        super().__setattr__(name, value)
+    _call_impl = __call__
 
-    # Registration
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls._call_impl is not Module._call_impl and cls.__call__ is Module.__call__:
+            cls.__call__ = lambda self, *arguments, **options: self._call_impl(*arguments, **options)  # type: ignore[method-assign]
 
-    def _register(self, name: str, value: Any, kind: type[Any]) -> None:
-        if not name or "." in name or hasattr(type(self), name):
-            raise KeyError(f"{name!r} cannot name a {kind.__name__}: it is empty, has a dot, or is a method's name")
-        if not (value is None or isinstance(value, kind)):
-            raise TypeError(f"{name!r} must be a {kind.__name__} or None, not {type(value).__name__}")
-        setattr(self, name, value)
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """`hook(module, args)` may return other arguments. `with_kwargs`, it takes and returns those as well."""
+        handle = add_hook(self._forward_pre_hooks, hook, prepend, self._hook_options)
+        self._hook_options[handle.id] = HookOptions(with_kwargs)
+        return handle
 
-    def register_parameter(self, name: str, param: Parameter | None) -> None:
-        self._register(name, param, Parameter)
+    def register_forward_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
+    ) -> RemovableHandle:
+        """`hook(module, args, [kwargs,] output)` may return another output. With `always_call`, even after an error."""
+        handle = add_hook(self._forward_hooks, hook, prepend, self._hook_options)
+        self._hook_options[handle.id] = HookOptions(with_kwargs, always_call)
+        return handle
 
-    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
-        """Keep a tensor that is not trained, and if `persistent` include it in the state dict."""
-        self._register(name, tensor, Tensor)
-        self._buffer_persistence = {**self._buffer_persistence, name: persistent}
+    def register_full_backward_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """`hook(module, grad_output)` runs when backward reaches the module, and may return another grad_output."""
+        return add_hook(self._backward_pre_hooks, hook, prepend)
 
-    def add_module(self, name: str, module: Module | None) -> None:
-        self._register(name, module, Module)
+    def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """`hook(module, grad_input, grad_output)` runs when backward leaves it, and may return another grad_input."""
+        return add_hook(self._backward_hooks, hook, prepend)
 
-    register_module = add_module
-
-    @property
-    def _parameters(self) -> dict[str, Parameter]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, Parameter)}
-
-    @property
-    def _buffers(self) -> dict[str, Tensor]:
-        found = {name: vars(self).get(name) for name in self._buffer_persistence}
-        return {name: value for name, value in found.items() if value is not None and not isinstance(value, Parameter)}
-
-    @property
-    def _modules(self) -> dict[str, Module]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, Module)}
-
-    # Traversal
-
-    def named_modules(self, prefix: str = "", remove_duplicate: bool = True) -> Iterator[tuple[str, Module]]:
-        seen, stack = set(), [(prefix, self)]
-        while stack:
-            path, module = stack.pop()
-            if not (remove_duplicate and id(module) in seen):
-                seen.add(id(module))
-                yield path, module
-                stack += [(_join(path, name), child) for name, child in reversed(module._modules.items())]
-
-    def _named(self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
-        seen = set()
-        for path, module in self.named_modules(prefix, remove_duplicate) if recurse else [(prefix, self)]:
-            for name, member in getattr(module, registry).items():
-                if not (remove_duplicate and id(member) in seen):
-                    seen.add(id(member))
-                    yield _join(path, name), member
-
-    def named_parameters(
-        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Parameter]]:
-        return self._named("_parameters", prefix, recurse, remove_duplicate)
-
-    def named_buffers(
-        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Tensor]]:
-        return self._named("_buffers", prefix, recurse, remove_duplicate)
-
-    def named_children(self) -> Iterator[tuple[str, Module]]:
-        return self._named("_modules", "", False, True)
-
-    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
-        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
-
-    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
-        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
-
-    def children(self) -> Iterator[Module]:
-        return (child for _, child in self.named_children())
-
-    def modules(self) -> Iterator[Module]:
-        return (module for _, module in self.named_modules())
-
-    def get_submodule(self, target: str) -> Module:
-        module = self
-        for name in target.split(".") if target else []:
-            if name not in module._modules:
-                raise AttributeError(f"{type(module).__name__} has no sub-module {name!r}")
-            module = module._modules[name]
-        return module
-
-    def get_parameter(self, target: str) -> Parameter:
-        path, _, name = target.rpartition(".")
-        parameters = self.get_submodule(path)._parameters
-        if name not in parameters:
-            raise AttributeError(f"{type(self).__name__} has no parameter {target!r}")
-        return parameters[name]
+    # Modes
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on every sub-module, children first, and then on this one."""
@@ -156,8 +101,6 @@ class Module:
             child.apply(fn)
         fn(self)
         return self
-
-    # Modes and conversion
 
     def train(self, mode: bool = True) -> Self:
         if not isinstance(mode, bool):
@@ -172,89 +115,56 @@ class Module:
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         for parameter in self.parameters():
-            parameter.requires_grad = requires_grad
+            parameter.requires_grad_(requires_grad)
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         clear_gradients(self.parameters(), set_to_none)
 
-    def to(self, *targets: Any, non_blocking: bool = False, **named: Any) -> Self:
-        """Convert the float parameters and buffers in place, so that optimizers keep hold of them."""
-        dtype = parse_to(*targets, **named)
-        if dtype is not None:
-            if dtypes.to_numpy(dtype).kind != "f":
-                raise TypeError(f"a module can only be converted to a float dtype, not {dtype}")
-            for tensor in (*self.parameters(), *self.buffers()):
-                if tensor.dtype.is_floating_point:
-                    grad = tensor.grad
-                    tensor.data = tensor.detach().to(dtype)
-                    tensor.grad = None if grad is None else grad.to(dtype)
+    # Conversion
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Every conversion comes here. Parameters keep their identity, so that optimizers keep hold of them."""
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        for parameter in self._parameters.values():
+            if parameter is not None:
+                grad = parameter.grad
+                for tensor in (parameter,) if grad is None else (parameter, grad):
+                    if (converted := no_grad()(fn)(tensor)) is not tensor:
+                        tensor.data = converted
+                parameter.grad = grad
+        for name, buffer in self._buffers.items():
+            self._buffers[name] = None if buffer is None else fn(buffer)
         return self
+
+    def to(self, *targets: Any, non_blocking: bool = False, **named: Any) -> Self:
+        """Convert the float parameters and buffers."""
+        dtype = parse_to(*targets, **named)
+        if dtype is not None and dtypes.to_numpy(dtype).kind != "f":
+            raise TypeError(f"a module can only be converted to a float dtype, not {dtype}")
+        return self._apply(lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor)
+
+    def to_empty(self, *, device: DeviceLike, recurse: bool = True) -> Self:
+        return self._apply(lambda tensor: zeros_like(tensor, device=device), recurse=recurse)
+
+    def type(self, dst_type: dtypes.DTypeLike) -> Self:
+        """Convert all parameters and buffers, integers too."""
+        return self._apply(lambda tensor: tensor.type(dst_type))
 
     def cpu(self) -> Self:
-        return self
+        return self._apply(Tensor.cpu)  # type: ignore[attr-defined]
 
     def float(self) -> Self:
-        return self.to(dtypes.float32)
+        return self._apply(lambda tensor: tensor.float() if tensor.is_floating_point() else tensor)
 
     def double(self) -> Self:
-        return self.to(dtypes.float64)
-
-    # State
-
-    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
-        """The parameters and persistent buffers by path. They share memory with the module."""
-        tensors = {}
-        for path, module in self.named_modules(remove_duplicate=False):
-            kept = {name: buffer for name, buffer in module._buffers.items() if module._buffer_persistence[name]}
-            for name, tensor in (module._parameters | kept).items():
-                tensors[prefix + _join(path, name)] = tensor if keep_vars else tensor.detach()
-        return tensors
-
-    def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True) -> IncompatibleKeys:
-        """Copy the values in. If anything does not fit, nothing is changed."""
-        own = self.state_dict(keep_vars=True)
-        keys = IncompatibleKeys(
-            [key for key in own if key not in state_dict], [key for key in state_dict if key not in own]
-        )
-        faults = [
-            f"{kind.replace('_', ' ')}: {', '.join(found)}"
-            for kind, found in keys._asdict().items()
-            if strict and found
-        ]
-        shared = [key for key in own if key in state_dict]
-        for key in shared:
-            value = state_dict[key]
-            if not isinstance(value, Tensor):
-                faults.append(f"{key} is {type(value).__name__}, not a Tensor")
-            elif value.shape != own[key].shape:
-                faults.append(f"size mismatch for {key}: got {value.shape}, but the module has {own[key].shape}")
-        if faults:
-            raise RuntimeError("\n  ".join([f"cannot load this state dict into {type(self).__name__}:", *faults]))
-        with no_grad():
-            for key in shared:
-                own[key].copy_(state_dict[key])
-        return keys
-
-    # Hooks
-
-    def _add_hook(self, kind: str, hook: Callable[..., Any]) -> RemovableHandle:
-        self._hooks = self._hooks or Hooks()
-        return RemovableHandle(getattr(self._hooks, kind), hook)
-
-    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """`hook(module, args)` runs before `forward`, and may return other arguments."""
-        return self._add_hook("before", hook)
-
-    def register_forward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """`hook(module, args, output)` runs after `forward`, and may return another output."""
-        return self._add_hook("after", hook)
-
-    def register_full_backward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """`hook(module, grad_input, grad_output)` runs in backward, and may return another grad_input."""
-        return self._add_hook("backward", hook)
+        return self._apply(lambda tensor: tensor.double() if tensor.is_floating_point() else tensor)
 
     # Printing
+
+    def _get_name(self) -> str:
+        return self.__class__.__name__
 
     def extra_repr(self) -> str:
         values = {name: getattr(self, name) for name in self._printed}
@@ -264,8 +174,8 @@ class Module:
         lines = self.extra_repr().splitlines()
         children = [f"({name}): {child!r}" for name, child in self._modules.items()]
         if not children and len(lines) <= 1:
-            return f"{type(self).__name__}({''.join(lines)})"
-        return "\n".join([f"{type(self).__name__}(", *[textwrap.indent(line, "  ") for line in lines + children], ")"])
+            return f"{self._get_name()}({''.join(lines)})"
+        return "\n".join([f"{self._get_name()}(", *[textwrap.indent(line, "  ") for line in lines + children], ")"])
 
 
 def _shown(name: str, value: Any) -> str:

@@ -19,8 +19,8 @@ class _Normalization(Module):
     """Holds a weight that starts at 1 and a bias that starts at 0, where they are asked for."""
 
     def __init__(self, shape: Shape, weight: bool, bias: bool, device: DeviceLike, dtype: DTypeLike | None) -> None:
-        self.weight = Parameter(oni.ones(shape, device=device, dtype=dtype)) if weight else None
-        self.bias = Parameter(oni.zeros(shape, device=device, dtype=dtype)) if weight and bias else None
+        for name, wanted, start in ("weight", weight, oni.ones), ("bias", weight and bias, oni.zeros):
+            self.register_parameter(name, Parameter(start(shape, device=device, dtype=dtype)) if wanted else None)
 
     def reset_parameters(self) -> None:
         for parameter, value in (self.weight, 1), (self.bias, 0):
@@ -57,16 +57,18 @@ class _ChannelNorm(_Normalization):
         }
         for name, start in starts.items():
             self.register_buffer(name, start if track_running_stats else None)
+        self.reset_parameters()
 
     def reset_running_stats(self) -> None:
-        for name, buffer in self._buffers.items():
-            buffer.fill_(name == "running_var")
+        for buffer, value in (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0):
+            if buffer is not None:
+                buffer.fill_(value)
 
     def reset_parameters(self) -> None:
         self.reset_running_stats()
         super().reset_parameters()
 
-    def _check_rank(self, input: Tensor) -> None:
+    def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim not in self._ranks:
             ranks = " or ".join(map(str, sorted(set(self._ranks))))
             raise ValueError(f"{type(self).__name__} needs an input of {ranks} dimensions, but got shape {input.shape}")
@@ -74,7 +76,7 @@ class _ChannelNorm(_Normalization):
 
 class _BatchNorm(_ChannelNorm):
     def forward(self, input: Tensor) -> Tensor:
-        self._check_rank(input)
+        self._check_input_dim(input)
         tracking, frozen = self.training and self.track_running_stats, self.training and not self.track_running_stats
         momentum = (
             1 / (self.num_batches_tracked.item() + 1) if self.momentum is None and tracking else self.momentum or 0.0
@@ -110,13 +112,18 @@ class _InstanceNorm(_ChannelNorm):
         track_running_stats: bool = False,
         device: DeviceLike = None,
         dtype: DTypeLike | None = None,
+        *,
+        bias: bool = True,
     ) -> None:
-        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype)
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
 
     def forward(self, input: Tensor) -> Tensor:
-        self._check_rank(input)
+        self._check_input_dim(input)
         if input.ndim == self._ranks[0]:
-            return self.forward(input.unsqueeze(0)).squeeze(0)
+            return self._apply_instance_norm(input.unsqueeze(0)).squeeze(0)
+        return self._apply_instance_norm(input)
+
+    def _apply_instance_norm(self, input: Tensor) -> Tensor:
         measure = self.training or not self.track_running_stats
         return F.instance_norm(
             input, self.running_mean, self.running_var, self.weight, self.bias, measure, self.momentum or 0.0, self.eps
@@ -155,6 +162,7 @@ class GroupNorm(_Normalization):
             raise ValueError(f"{num_channels} channels cannot be divided into {num_groups} groups")
         super().__init__((num_channels,), affine, bias, device, dtype)
         self.num_groups, self.num_channels, self.eps, self.affine = num_groups, num_channels, eps, affine
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
@@ -175,6 +183,7 @@ class _TrailingNorm(_Normalization):
         self.normalized_shape = integers((normalized_shape,))
         self.eps, self.elementwise_affine = eps, elementwise_affine
         super().__init__(self.normalized_shape, elementwise_affine, bias, device, dtype)
+        self.reset_parameters()
 
 
 class LayerNorm(_TrailingNorm):

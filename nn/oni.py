@@ -43,9 +43,10 @@ class ONILayer(Affine):
     __signature__: ClassVar[inspect.Signature]
     _SETTINGS = "iterations", "scale", "center", "oni_groups"
     _cache: tuple[Any, list[_Fingerprint], Tensor] | None = None
-    gain: Parameter | None = None
+    gain: Parameter | None
 
     def __init_subclass__(cls, plain: type[Affine] | None = None) -> None:
+        super().__init_subclass__()
         if plain is not None:
             cls._plain, cls._printed, _ONI_LAYERS[plain] = plain, plain._printed + cls._SETTINGS, cls
             keywords = list(inspect.signature(cls._configure).parameters.values())[1:]
@@ -53,6 +54,7 @@ class ONILayer(Affine):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         settings = {name: options.pop(name) for name in (*self._SETTINGS, "learnable_gain") if name in options}
+        self.register_parameter("gain", None)
         super().__init__(*arguments, **options)
         self._configure(**settings)
 
@@ -68,7 +70,8 @@ class ONILayer(Affine):
         rows = self._as_rows(self.weight.detach())
         check_settings(rows, iterations, oni_groups)
         self.iterations, self.scale, self.center, self.oni_groups = iterations, scale, center, oni_groups
-        self.gain = Parameter(oni.ones(len(rows), dtype=rows.dtype)) if learnable_gain else None
+        self._parameters.pop("gain", None)
+        self.register_parameter("gain", Parameter(oni.ones(len(rows), dtype=rows.dtype)) if learnable_gain else None)
 
     @no_grad()
     def reset_parameters(self) -> None:
@@ -118,7 +121,8 @@ class ONILayer(Affine):
     def _become_plain(self) -> None:
         with no_grad():
             self.weight = Parameter(self.effective_weight().contiguous(), self.weight.requires_grad)
-        for name in "gain", "_cache", *self._SETTINGS:
+        del self.gain
+        for name in "_cache", *self._SETTINGS:
             vars(self).pop(name, None)
         self.__class__ = self._plain  # type: ignore[assignment]
 

@@ -42,9 +42,8 @@ class _Recurrent(Module):
             }
             for name, shape in shapes.items():
                 wanted = bias or name.startswith("weight")
-                setattr(
-                    self, name + suffix, Parameter(oni.empty(shape, device=device, dtype=dtype)) if wanted else None
-                )
+                value = Parameter(oni.empty(shape, device=device, dtype=dtype)) if wanted else None
+                self.register_parameter(name + suffix, value)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

@@ -30,6 +30,7 @@ class Stateless(Module):
     __signature__: ClassVar[inspect.Signature]
 
     def __init_subclass__(cls, function: Callable[..., Any] | None = None, inputs: int = 1, **defaults: Any) -> None:
+        super().__init_subclass__()
         if function is not None:
             parameters = list(inspect.signature(function).parameters.values())[inputs:]
             settings = [p.replace(default=defaults.get(p.name, p.default)) for p in parameters if p.name != "training"]

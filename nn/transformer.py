@@ -49,17 +49,22 @@ class MultiheadAttention(Module):
             dropout,
             batch_first,
         )
-        self.in_proj_weight: Parameter | None = None
-        shapes = {
-            f"{name}_proj_weight": (embed_dim, size) for name, size in zip("qkv", (embed_dim, self.kdim, self.vdim))
-        }
-        shapes = {"in_proj_weight": (3 * embed_dim, embed_dim)} if len(set(shapes.values())) == 1 else shapes
-        out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
-        for name, shape in shapes.items():
-            setattr(self, name, Parameter(init.xavier_uniform_(oni.empty(shape, dtype=dtype))))
-        self.in_proj_bias, self.out_proj = Parameter(oni.zeros(3 * embed_dim, dtype=dtype)) if bias else None, out_proj
-        if out_proj.bias is not None:
-            init.zeros_(out_proj.bias)
+        sizes = {f"{name}_proj_weight": size for name, size in zip("qkv", (embed_dim, self.kdim, self.vdim))}
+        separate = {name: (embed_dim, size) for name, size in sizes.items()}
+        shapes = {"in_proj_weight": (3 * embed_dim, embed_dim)} if len(set(sizes.values())) == 1 else separate
+        for name in "in_proj_weight", *separate:
+            self.register_parameter(name, Parameter(oni.empty(shapes[name], dtype=dtype)) if name in shapes else None)
+        self.register_parameter("in_proj_bias", Parameter(oni.empty(3 * embed_dim, dtype=dtype)) if bias else None)
+        self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
+        self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
+        for weight in self.in_proj_weight, self.q_proj_weight, self.k_proj_weight, self.v_proj_weight:
+            if weight is not None:
+                init.xavier_uniform_(weight)
+        for bias in self.in_proj_bias, self.out_proj.bias:
+            if bias is not None:
+                init.zeros_(bias)
 
     def _heads(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
         """The projections, each as (N, heads, length, head_dim)."""
@@ -158,18 +163,22 @@ class TransformerEncoderLayer(Module):
         is_causal: bool = False,
     ) -> Tensor:
         def attend(x: Tensor) -> Tensor:
-            attended: Tensor = self.dropout1(
-                self.self_attn(x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal)[0]
-            )
-            return attended
+            return self._sa_block(x, src_mask, src_key_padding_mask, is_causal=is_causal)
 
-        def transform(x: Tensor) -> Tensor:
-            transformed: Tensor = self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
-            return transformed
-
-        for block, norm in (attend, self.norm1), (transform, self.norm2):
+        for block, norm in (attend, self.norm1), (self._ff_block, self.norm2):
             src = src + block(norm(src)) if self.norm_first else norm(src + block(src))
         return src
+
+    def _sa_block(
+        self, x: Tensor, attn_mask: Tensor | None, key_padding_mask: Tensor | None, is_causal: bool = False
+    ) -> Tensor:
+        masks = {"attn_mask": attn_mask, "key_padding_mask": key_padding_mask, "is_causal": is_causal}
+        attended: Tensor = self.dropout1(self.self_attn(x, x, x, need_weights=False, **masks)[0])
+        return attended
+
+    def _ff_block(self, x: Tensor) -> Tensor:
+        transformed: Tensor = self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
+        return transformed
 
 
 class TransformerEncoder(Module):

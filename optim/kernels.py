@@ -17,9 +17,14 @@ def _flushed(xp: Any, average: Any, tiny: Any) -> Any:
     return xp.where(xp.abs(average) < tiny, 0.0, average)
 
 
+def _plus(xp: Any, total: Any, factor: Any, term: Any) -> Any:
+    """A term whose factor is 0 is left out, since it may be infinite."""
+    return xp.where(factor == 0, total, total + factor * term)
+
+
 @Formula
 def _sgd(xp: Any, w: Any, grad: Any, sign: Any, decay: Any, lr: Any) -> Any:
-    return w - lr * (sign * grad + decay * w)
+    return w - lr * _plus(xp, sign * grad, decay, w)
 
 
 def sgd(w: Array, grad: Array, lr: float, weight_decay: float = 0.0, maximize: bool = False) -> None:
@@ -29,9 +34,9 @@ def sgd(w: Array, grad: Array, lr: float, weight_decay: float = 0.0, maximize: b
 @Formula
 def _momentum(xp: Any, w: Any, velocity: Any, grad: Any, *numbers: Any) -> Any:
     sign, decay, momentum, push, by_velocity, by_grad, tiny = numbers
-    grad = sign * grad + decay * w
+    grad = _plus(xp, sign * grad, decay, w)
     velocity = _flushed(xp, momentum * velocity + push * grad, tiny)
-    return w + by_velocity * velocity + by_grad * grad, velocity
+    return _plus(xp, w + by_velocity * velocity, by_grad, grad), velocity
 
 
 def momentum(
@@ -52,11 +57,11 @@ def momentum(
 
 def _rmsprop_step(xp: Any, w: Any, square: Any, mean: Any, velocity: Any, grad: Any, *numbers: Any) -> Any:
     sign, decay, keep, take, centering, momentum, lr, eps, tiny = numbers
-    grad = sign * grad + decay * w
+    grad = _plus(xp, sign * grad, decay, w)
     square = _flushed(xp, keep * square + take * grad * grad, tiny)
     if mean is None:
         return w - lr * grad / (xp.sqrt(square) + eps), square
-    mean = _flushed(xp, keep * mean + centering * take * grad, tiny)
+    mean = _flushed(xp, _plus(xp, keep * mean, centering * take, grad), tiny)
     velocity = _flushed(xp, momentum * velocity + grad / (xp.sqrt(square - mean * mean) + eps), tiny)
     return w - lr * velocity, square, mean, velocity
 
@@ -91,7 +96,7 @@ def rmsprop(
 
 def _adam_step(xp: Any, w: Any, m: Any, v: Any, peak: Any, grad: Any, *numbers: Any) -> Any:
     sign, decay, shrink, beta1, rest1, beta2, rest2, rate, eps, tiny = numbers
-    grad = sign * grad + decay * w
+    grad = _plus(xp, sign * grad, decay, w)
     m = _flushed(xp, beta1 * m + rest1 * grad, tiny)
     v = _flushed(xp, beta2 * v + rest2 * grad * grad, tiny)
     spread = v if peak is None else xp.maximum(v, peak)

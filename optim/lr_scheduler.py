@@ -1,12 +1,14 @@
 """Learning-rate schedules. Call `step()` after the optimizer's, once per epoch unless a class says otherwise."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from tinygrad_oni import Tensor
 from tinygrad_oni.ops.arguments import expect_choice
 
-from .optimizer import Optimizer
+from .optimizer import Group, Optimizer
 
 
 def _per_group(name: str, value: Any, optimizer: Optimizer) -> list[Any]:
@@ -18,50 +20,77 @@ def _per_group(name: str, value: Any, optimizer: Optimizer) -> list[Any]:
     return list(value)
 
 
-class _Schedule:
-    _UNSAVED: tuple[str, ...] = ("optimizer",)
+def _set_rate(group: Group, rate: Any) -> None:
+    if isinstance(group["lr"], Tensor):  # whoever holds it sees the change
+        group["lr"].detach().fill_(float(rate))
+    else:
+        group["lr"] = rate
 
-    def __init__(self, optimizer: Optimizer, last_epoch: int) -> None:
+
+def _rates(optimizer: Optimizer, key: str = "lr") -> list[Any]:
+    values = [group[key] for group in optimizer.param_groups]
+    return [value.detach().clone() if isinstance(value, Tensor) else value for value in values]
+
+
+class LRScheduler:
+    """Subclasses write `get_lr`, which returns each group's rate for the epoch `last_epoch`."""
+
+    _step_count = 0
+    _is_initial = False  # in the constructor's own step. A resumed optimizer's rate already includes its change
+    _get_lr_called_within_step = False
+
+    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
+        self._attach(optimizer, last_epoch)
+        for group, rate in zip(optimizer.param_groups, _rates(optimizer)):
+            if last_epoch != -1 and "initial_lr" not in group:
+                raise KeyError("resuming a schedule needs the optimizer's state, which holds initial_lr")
+            group.setdefault("initial_lr", rate)
+        self.base_lrs = _rates(optimizer, "initial_lr")
+        self._initial_step()
+
+    def _attach(self, optimizer: Optimizer, last_epoch: int) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"a scheduler needs an Optimizer, not {type(optimizer).__name__}")
         self.optimizer, self.last_epoch = optimizer, last_epoch
 
-    def get_last_lr(self) -> list[float]:
-        return [group["lr"] for group in self.optimizer.param_groups]
-
-    def state_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in self._UNSAVED}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        vars(self).update(state_dict)
-
-
-class LRScheduler(_Schedule):
-    """Subclasses write `get_lr`, which returns each group's rate for the epoch `last_epoch`."""
-
-    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
-        super().__init__(optimizer, last_epoch)
-        for group in optimizer.param_groups:
-            if last_epoch != -1 and "initial_lr" not in group:
-                raise KeyError("resuming a schedule needs the optimizer's state, which holds initial_lr")
-            group.setdefault("initial_lr", group["lr"])
-        self.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
-        self._starting = True  # a resumed optimizer's rate already includes this epoch's change
+    def _initial_step(self) -> None:
+        self._step_count, self._is_initial = 0, True
         self.step()
-        del self._starting
-
-    _starting = False
+        self._is_initial = False
 
     def get_lr(self) -> list[float]:
         raise NotImplementedError(f"{type(self).__name__} must define get_lr")
 
-    def step(self) -> None:
-        self.last_epoch += 1
-        for group, rate in zip(self.optimizer.param_groups, self.get_lr()):
-            group["lr"] = rate
+    def get_last_lr(self) -> list[float]:
+        """The rates that this scheduler set last."""
+        return vars(self).get("_last_lr") or _rates(self.optimizer)
+
+    def step(self, epoch: Any = None) -> None:
+        """Go to the next epoch, or to this one."""
+        self._step_count += 1
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+        self._get_lr_called_within_step = True
+        rates = self.get_lr() if epoch is None else getattr(self, "_get_closed_form_lr", self.get_lr)()
+        self._get_lr_called_within_step = False
+        for group, rate in zip(self.optimizer.param_groups, _per_group("the rate", list(rates), self.optimizer)):
+            _set_rate(group, rate)
+        self._last_lr = _rates(self.optimizer)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "optimizer"}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        vars(self).pop("_last_lr", None)
+        vars(self).update({"_step_count": state_dict.get("last_epoch", 0) + 1} | state_dict)
 
     def _times(self, factor: float) -> list[float]:
-        return [rate * factor for rate in self.get_last_lr()]
+        return [rate * factor for rate in _rates(self.optimizer)]
+
+    def _initial_times(self, factor: float) -> list[float]:
+        return [rate * factor for rate in self.base_lrs]
+
+
+_LRScheduler = LRScheduler
 
 
 class StepLR(LRScheduler):
@@ -73,6 +102,9 @@ class StepLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         return self._times(self.gamma if self.last_epoch and self.last_epoch % self.step_size == 0 else 1)
+
+    def _get_closed_form_lr(self) -> list[float]:
+        return self._initial_times(self.gamma ** (self.last_epoch // self.step_size))
 
 
 class MultiStepLR(LRScheduler):
@@ -87,6 +119,9 @@ class MultiStepLR(LRScheduler):
     def get_lr(self) -> list[float]:
         return self._times(self.gamma ** self.milestones.count(self.last_epoch))
 
+    def _get_closed_form_lr(self) -> list[float]:
+        return self._initial_times(self.gamma ** sum(epoch <= self.last_epoch for epoch in self.milestones))
+
 
 class ExponentialLR(LRScheduler):
     """Multiplies the rate by `gamma` every epoch."""
@@ -96,7 +131,10 @@ class ExponentialLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        return self._times(1 if self._starting else self.gamma)
+        return self._times(1 if self._is_initial else self.gamma)
+
+    def _get_closed_form_lr(self) -> list[float]:
+        return self._initial_times(self.gamma**self.last_epoch)
 
 
 def _cosine(start: float, end: float, progress: float) -> float:
@@ -111,19 +149,21 @@ class CosineAnnealingLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        if self._starting:
-            return self.get_last_lr()
+        rates = _rates(self.optimizer)
+        if self._is_initial:
+            return rates
         # Relative to the present rate, so that other schedulers can act on it too.
         before, now = (_cosine(1, 0, epoch / self.T_max) for epoch in (self.last_epoch - 1, self.last_epoch))
         if (self.last_epoch - 1 - self.T_max) % (2 * self.T_max) == 0:
-            return [rate + (base - self.eta_min) * now for rate, base in zip(self.get_last_lr(), self.base_lrs)]
-        return [self.eta_min + (rate - self.eta_min) * now / before for rate in self.get_last_lr()]
+            return [rate + (base - self.eta_min) * now for rate, base in zip(rates, self.base_lrs)]
+        return [self.eta_min + (rate - self.eta_min) * now / before for rate in rates]
+
+    def _get_closed_form_lr(self) -> list[float]:
+        return [_cosine(base, self.eta_min, self.last_epoch / self.T_max) for base in self.base_lrs]
 
 
 class LambdaLR(LRScheduler):
     """The initial rate times `lr_lambda(epoch)`, for one function or one per group."""
-
-    _UNSAVED = "optimizer", "lr_lambdas"
 
     def __init__(
         self,
@@ -136,6 +176,17 @@ class LambdaLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         return [base * factor(self.last_epoch) for base, factor in zip(self.base_lrs, self.lr_lambdas)]
+
+    def state_dict(self) -> dict[str, Any]:
+        """It has the attributes of callable objects, and nothing of functions."""
+        attributes = [None if inspect.isroutine(f) else dict(getattr(f, "__dict__", {})) for f in self.lr_lambdas]
+        return super().state_dict() | {"lr_lambdas": attributes}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        for function, attributes in zip(self.lr_lambdas, state_dict.get("lr_lambdas", ())):
+            if attributes:
+                vars(function).update(attributes)
+        super().load_state_dict(state_dict | {"lr_lambdas": self.lr_lambdas})
 
 
 class OneCycleLR(LRScheduler):
@@ -202,7 +253,7 @@ class OneCycleLR(LRScheduler):
         return [between(group[start[1]], group[end[1]]) for group in self.optimizer.param_groups]
 
 
-class ReduceLROnPlateau(_Schedule):
+class ReduceLROnPlateau(LRScheduler):
     """Multiplies the rate by `factor` when the metric given to `step` stalls for over `patience` epochs."""
 
     def __init__(
@@ -217,31 +268,48 @@ class ReduceLROnPlateau(_Schedule):
         min_lr: float | Sequence[float] = 0,
         eps: float = 1e-8,
     ) -> None:
-        super().__init__(optimizer, 0)
+        self._attach(optimizer, 0)
         expect_choice("mode", mode, "min", "max")
         expect_choice("threshold_mode", threshold_mode, "rel", "abs")
         if factor >= 1:
             raise ValueError(f"factor must be below 1, but got {factor}")
         self.mode, self.factor, self.patience, self.cooldown, self.eps = mode, factor, patience, cooldown, eps
-        self.threshold, self.threshold_mode, self.min_lrs = (
-            threshold,
-            threshold_mode,
-            _per_group("min_lr", min_lr, optimizer),
-        )
-        self.best, self.num_bad_epochs, self.cooldown_counter = math.inf if mode == "min" else -math.inf, 0, 0
+        self.threshold, self.threshold_mode = threshold, threshold_mode
+        self.min_lrs = _per_group("min_lr", min_lr, optimizer)
+        self.default_min_lr = None if isinstance(min_lr, list | tuple) else min_lr  # for groups that are added later
+        self._reset()
 
-    def step(self, metrics: Any) -> None:
-        self.last_epoch += 1
-        value, sign = float(metrics), -1 if self.mode == "min" else 1
-        margin = sign * self.threshold
-        to_beat = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
-        self.best, self.num_bad_epochs = (
-            (value, 0) if sign * value > sign * to_beat else (self.best, self.num_bad_epochs + 1)
-        )
-        if self.cooldown_counter:
+    def _reset(self) -> None:
+        self.best, self.num_bad_epochs, self.cooldown_counter = math.inf if self.mode == "min" else -math.inf, 0, 0
+
+    @property
+    def in_cooldown(self) -> bool:
+        return self.cooldown_counter > 0
+
+    def _is_better(self, value: float, best: float) -> bool:
+        sign = -1 if self.mode == "min" else 1
+        to_beat = best * (1 + sign * self.threshold) if self.threshold_mode == "rel" else best + sign * self.threshold
+        return sign * value > sign * to_beat
+
+    def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
+        value, self.last_epoch = float(metrics), self.last_epoch + 1 if epoch is None else epoch
+        if self._is_better(value, self.best):
+            self.best, self.num_bad_epochs = value, 0
+        else:
+            self.num_bad_epochs += 1
+        if self.in_cooldown:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
         if self.num_bad_epochs > self.patience:
+            self._reduce_lr(self.last_epoch)
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-            for group, floor in zip(self.optimizer.param_groups, self.min_lrs):
-                if group["lr"] - (rate := max(group["lr"] * self.factor, floor)) > self.eps:
-                    group["lr"] = rate
+        self._last_lr = _rates(self.optimizer)
+
+    def _reduce_lr(self, epoch: int) -> None:
+        if self.default_min_lr is not None:
+            self.min_lrs = [
+                *self.min_lrs,
+                *[self.default_min_lr] * (len(self.optimizer.param_groups) - len(self.min_lrs)),
+            ]
+        for group, floor in zip(self.optimizer.param_groups, _per_group("min_lr", self.min_lrs, self.optimizer)):
+            if group["lr"] - (rate := max(float(group["lr"]) * self.factor, floor)) > self.eps:
+                _set_rate(group, rate)

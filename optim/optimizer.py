@@ -1,32 +1,57 @@
-"""What all optimizers share: parameter groups, state, and saving both."""
+"""The protocol that all optimizers share. What the groups and the state hold is up to the subclass and the user."""
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
-from tinygrad_oni import Tensor, enable_grad, zeros_like
+from tinygrad_oni import Tensor
 from tinygrad_oni.autograd.api import clear_gradients
-from tinygrad_oni.autograd.node import tick
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.autograd.handles import RemovableHandle, add_hook
+from tinygrad_oni.overrides import rebuilt
 
 type Group = dict[str, Any]
-type State = dict[str, Any]
-type Update = Callable[[Tensor, Array, State], None]  # changes a parameter and its state, given its gradient
-type Params = Iterable[Tensor] | Iterable[Group]
+type Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
+type Hook = Callable[..., Any]
 
-_FRACTIONS = "betas", "alpha"
-_NOT_NEGATIVE = "lr", "eps", "momentum", "weight_decay", "lr_decay", "initial_accumulator_value", *_FRACTIONS
+
+def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def hooked(self: Optimizer, *arguments: Any, **options: Any) -> Any:
+        if not self._hooks or type(self).step is not hooked:  # the hooks run once, around a subclass's step
+            return step(self, *arguments, **options)
+        arguments = self, *arguments
+        for hook in self._hooks_for("step_pre"):
+            arguments, options = hook(self, arguments, options) or (arguments, options)
+        result = step(*arguments, **options)
+        for hook in self._hooks_for("step_post"):
+            hook(self, arguments, options)
+        return result
+
+    return hooked
 
 
 class Optimizer:
-    """Subclasses either override `step`, as in PyTorch, or write `_rule`, which reads a group's settings."""
+    """Subclass it with a `step` that reads `param_groups`, and keeps what it likes in `state`."""
+
+    _hooks: dict[str, dict[int, Hook]]
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        self = super().__new__(cls)
+        self._hooks = {}  # here, since optimizers that wrap another often skip __init__
+        return self
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not any(cls.step is vars(base).get("step") for base in cls.__mro__[1:] if issubclass(base, Optimizer)):
+            cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
 
     def __init__(self, params: Params, defaults: Group) -> None:
-        if isinstance(params, Tensor):
-            raise TypeError("an optimizer takes an iterable of tensors or of dicts, not one tensor")
+        if isinstance(params, Tensor | set):
+            raise TypeError(f"an optimizer takes a sequence of tensors or of dicts, not a {type(params).__name__}")
         self.defaults = defaults
-        self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        self.state: defaultdict[Any, Any] = defaultdict(dict)
         self.param_groups: list[Group] = []
         groups: list[Any] = list(params)
         if not groups:
@@ -35,84 +60,116 @@ class Optimizer:
             self.add_param_group(group)
 
     def add_param_group(self, param_group: Group) -> None:
+        """The dict itself becomes the group, with the defaults filled in."""
+        if not isinstance(param_group, dict):
+            raise TypeError(f"a parameter group must be a dict, not {type(param_group).__name__}")
         given = param_group["params"]
         if isinstance(given, set):
             raise TypeError("parameters must come in a fixed order, which a set does not have")
-        params = [given] if isinstance(given, Tensor) else list(given)
-        for parameter in params:
+        names: dict[Tensor, str | None] = {}  # a tied weight is stepped once
+        for item in [given] if isinstance(given, Tensor) else given:
+            name, parameter = item if isinstance(item, tuple) else (None, item)
             if not isinstance(parameter, Tensor):
                 raise TypeError(f"an optimizer can only optimize tensors, but got {type(parameter).__name__}")
             if not parameter.is_leaf:
                 raise ValueError("cannot optimize a tensor that is not a leaf")
-        params = list(dict.fromkeys(params))  # a tied weight is stepped once
-        if not set(params).isdisjoint(self._parameters()):
+            names.setdefault(parameter, name)
+        if not names.keys().isdisjoint(_parameters(self.param_groups)):
             raise ValueError("some parameters appear in more than one parameter group")
-        group = self.defaults | param_group | {"params": params}
-        self._check_settings(group)
-        self.param_groups.append(group)
+        group = param_group | {name: value for name, value in self.defaults.items() if name not in param_group}
+        self._check_group(group)
+        param_group.update(group, params=list(names))
+        if any(names.values()):
+            param_group["param_names"] = list(names.values())
+        self.param_groups.append(param_group)
 
-    def _check_settings(self, group: Group) -> None:
-        for name in _NOT_NEGATIVE:
-            setting = group.get(name, ())
-            for value in setting if isinstance(setting, tuple | list) else [setting]:
-                if not value >= 0 or (name == "betas" and value >= 1):
-                    raise ValueError(f"invalid {name}: {setting}")
-
-    def _parameters(self) -> list[Tensor]:
-        return [parameter for group in self.param_groups for parameter in group["params"]]
+    def _check_group(self, group: Group) -> None:
+        """Raise if its settings are invalid."""
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for group in self.param_groups:
             clear_gradients(group["params"], set_to_none)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update each parameter that has a gradient. A closure that computes the gradients is called first."""
-        loss = None if closure is None else enable_grad()(closure)()
-        for group in self.param_groups:
-            update, now = self._rule(group), tick()
-            for parameter in group["params"]:
-                if parameter._grad is not None:
-                    (parameter._storage or parameter._own_storage()).written = now
-                    update(parameter, parameter._grad._array, self.state[parameter])
-        return loss
-
-    def _rule(self, group: Group) -> Update:
         raise NotImplementedError(f"{type(self).__name__} must define step")
 
-    @staticmethod
-    def _buffer(state: dict[str, Any], name: str, parameter: Tensor) -> Array:
-        """A state array, which starts as zeros."""
-        if state.get(name) is None:
-            state[name] = zeros_like(parameter)
-        array: Array = state[name]._array
-        return array
+    # Saving and loading
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with parameters replaced by their numbers."""
-        numbers = {parameter: number for number, parameter in enumerate(self._parameters())}
-        return {
-            "state": {numbers[key]: dict(state) for key, state in self.state.items() if state and key in numbers},
-            "param_groups": [group | {"params": [numbers[p] for p in group["params"]]} for group in self.param_groups],
+        for hook in self._hooks_for("state_dict_pre"):
+            hook(self)
+        numbers = {parameter: number for number, parameter in enumerate(_parameters(self.param_groups))}
+        state = {
+            numbers.get(key, key): dict(value) if type(value) is dict else value
+            for key, value in self.state.items()
+            if not isinstance(key, Tensor) or (key in numbers and (type(value) is not dict or value))
         }
+        groups = [group | {"params": [numbers[p] for p in group["params"]]} for group in self.param_groups]
+        saved = {"state": state, "param_groups": groups}
+        for hook in self._hooks_for("state_dict_post"):
+            saved = hook(self, saved) or saved
+        return saved
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Copy a saved state in. If it does not fit, nothing is changed."""
-        saved = copy.deepcopy(state_dict)
-        sizes = [[len(group["params"]) for group in groups] for groups in (saved["param_groups"], self.param_groups)]
+        saved = dict(state_dict)
+        for hook in self._hooks_for("load_state_dict_pre"):
+            saved = hook(self, saved) or saved
+        groups = copy.deepcopy(saved["param_groups"])
+        sizes = [[len(group["params"]) for group in side] for side in (groups, self.param_groups)]
         if sizes[0] != sizes[1]:
             raise ValueError(
                 f"the state dict has parameter groups of sizes {sizes[0]}, but this optimizer has {sizes[1]}"
             )
-        if missing := {name for group in saved["param_groups"] for name in self.defaults.keys() - group.keys()}:
-            raise ValueError(f"the state dict is not from {type(self).__name__}: it lacks {', '.join(sorted(missing))}")
-        parameters = dict(
-            zip([number for group in saved["param_groups"] for number in group["params"]], self._parameters())
-        )
-        state = {parameters[number]: _fitted(values, parameters[number]) for number, values in saved["state"].items()}
-        self.state = defaultdict(dict, state)
-        self.param_groups = [
-            new | {"params": old["params"]} for new, old in zip(saved["param_groups"], self.param_groups)
-        ]
+        owners = dict(zip(_parameters(groups), _parameters(self.param_groups)))
+        state = {owners.get(key, key): _copied(value, owners.get(key)) for key, value in saved["state"].items()}
+        for new, old in zip(groups, self.param_groups):
+            new["params"] = old["params"]
+            if "param_names" in old:
+                new.setdefault("param_names", old["param_names"])
+        self.__setstate__({"state": defaultdict(dict, state), "param_groups": groups})
+        for hook in self._hooks_for("load_state_dict_post"):
+            hook(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_hooks", "step")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Loading and unpickling both end here, so a subclass can fill in what an older state lacks."""
+        vars(self).update(state)
+
+    # Hooks
+
+    def _hooks_for(self, event: str) -> list[Hook]:
+        return list(self._hooks.get(event, {}).values())
+
+    def _add_hook(self, event: str, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        return add_hook(self._hooks.setdefault(event, {}), hook, prepend)
+
+    def register_step_pre_hook(self, hook: Hook) -> RemovableHandle:
+        """`hook(optimizer, args, kwargs)` may return other `(args, kwargs)`."""
+        return self._add_hook("step_pre", hook)
+
+    def register_step_post_hook(self, hook: Hook) -> RemovableHandle:
+        """`hook(optimizer, args, kwargs)`."""
+        return self._add_hook("step_post", hook)
+
+    def register_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """`hook(optimizer)`."""
+        return self._add_hook("state_dict_pre", hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """`hook(optimizer, state_dict)` may return another."""
+        return self._add_hook("state_dict_post", hook, prepend)
+
+    def register_load_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """`hook(optimizer, state_dict)` may return another."""
+        return self._add_hook("load_state_dict_pre", hook, prepend)
+
+    def register_load_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """`hook(optimizer)`."""
+        return self._add_hook("load_state_dict_post", hook, prepend)
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
@@ -124,14 +181,17 @@ class Optimizer:
         return "\n".join([*lines, ")"])
 
 
-def _fitted(state: dict[str, Any], parameter: Tensor) -> dict[str, Any]:
-    for name, value in state.items():
-        if name == "step":
-            state[name] = int(value)  # PyTorch saves it as a tensor
-        elif isinstance(value, Tensor) and value.dtype.is_floating_point:
-            if value.ndim and value.shape != parameter.shape:
-                raise ValueError(
-                    f"the saved {name} has shape {value.shape}, but its parameter has shape {parameter.shape}"
-                )
-            state[name] = value.to(parameter.dtype)
-    return state
+def _parameters(groups: list[Group]) -> list[Any]:
+    return [parameter for group in groups for parameter in group["params"]]
+
+
+def _copied(value: Any, owner: Tensor | None) -> Any:
+    """A copy of some state, in which floats but for a step count have the dtype of the parameter that it is for."""
+    if isinstance(value, Tensor):
+        follows = owner is not None and owner.is_floating_point() and value.is_floating_point()
+        return value.detach().to(owner.dtype if owner is not None and follows else value.dtype, copy=True)
+    if type(value) is dict:
+        return {key: _copied(item, None if key == "step" else owner) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return rebuilt(value, [_copied(item, owner) for item in value])
+    return copy.deepcopy(value)

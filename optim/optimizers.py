@@ -1,25 +1,17 @@
 """The update rules as PyTorch's classes."""
 
-from typing import Any
-
 from tinygrad_oni import Tensor, full_like
 from tinygrad_oni.backend.types import Array
 
 from . import kernels
-from .optimizer import Group, Optimizer, Params, State, Update
+from .fused import FusedOptimizer, State, Update, settings
+from .optimizer import Group, Params
 
 
-def _settings(arguments: dict[str, Any]) -> Group:
-    """A constructor's `locals()`, less what is no setting. Every step is fused, whatever the switches say."""
-    return {
-        name: value
-        for name, value in arguments.items()
-        if name not in ("self", "params", "foreach", "fused", "__class__")
-    }
-
-
-class SGD(Optimizer):
+class SGD(FusedOptimizer):
     """Stochastic gradient descent, optionally with momentum or Nesterov's momentum."""
+
+    _buffers = ("momentum_buffer",)
 
     def __init__(
         self,
@@ -32,17 +24,18 @@ class SGD(Optimizer):
         *,
         maximize: bool = False,
         foreach: bool | None = None,
+        differentiable: bool = False,
         fused: bool | None = None,
     ) -> None:
-        super().__init__(params, _settings(locals()))
+        super().__init__(params, settings(locals()))
 
-    def _check_settings(self, group: Group) -> None:
-        super()._check_settings(group)
+    def _check_group(self, group: Group) -> None:
+        super()._check_group(group)
         if group["nesterov"] and (not group["momentum"] or group["dampening"]):
             raise ValueError("Nesterov momentum needs a momentum and no dampening")
 
     def _rule(self, group: Group) -> Update:
-        lr, momentum, decay, maximize = group["lr"], group["momentum"], group["weight_decay"], group["maximize"]
+        lr, momentum, decay, maximize = float(group["lr"]), group["momentum"], group["weight_decay"], group["maximize"]
         if not momentum:
             return lambda parameter, grad, _: kernels.sgd(parameter._array, grad, lr, decay, maximize)
         by_velocity, by_grad = (-lr * momentum, -lr) if group["nesterov"] else (-lr, 0.0)
@@ -55,8 +48,10 @@ class SGD(Optimizer):
         return update
 
 
-class RMSprop(Optimizer):
+class RMSprop(FusedOptimizer):
     """Divides each gradient by the root of a moving average of its square."""
+
+    _buffers = "square_avg", "grad_avg", "momentum_buffer"
 
     def __init__(
         self,
@@ -68,13 +63,15 @@ class RMSprop(Optimizer):
         momentum: float = 0,
         centered: bool = False,
         *,
+        capturable: bool = False,
         maximize: bool = False,
         foreach: bool | None = None,
+        differentiable: bool = False,
     ) -> None:
-        super().__init__(params, _settings(locals()))
+        super().__init__(params, settings(locals()))
 
     def _rule(self, group: Group) -> Update:
-        settings = (
+        numbers = (
             group["lr"],
             group["alpha"],
             1 - group["alpha"],
@@ -84,17 +81,19 @@ class RMSprop(Optimizer):
         )
 
         def update(parameter: Tensor, grad: Array, state: State) -> None:
-            state["step"] = state.get("step", 0) + 1
+            self._count_step(state)
             square = self._buffer(state, "square_avg", parameter)
             mean = self._buffer(state, "grad_avg", parameter) if group["centered"] else None
             velocity = self._buffer(state, "momentum_buffer", parameter) if group["momentum"] else None
-            kernels.rmsprop(parameter._array, square, grad, *settings, mean, velocity, group["momentum"])
+            kernels.rmsprop(parameter._array, square, grad, *numbers, mean, velocity, group["momentum"])
 
         return update
 
 
-class Adagrad(Optimizer):
+class Adagrad(FusedOptimizer):
     """Divides each gradient by the root of the sum of its squares so far."""
+
+    _buffers = ("sum",)
 
     def __init__(
         self,
@@ -107,25 +106,28 @@ class Adagrad(Optimizer):
         *,
         maximize: bool = False,
         foreach: bool | None = None,
+        differentiable: bool = False,
         fused: bool | None = None,
     ) -> None:
-        super().__init__(params, _settings(locals()))
+        super().__init__(params, settings(locals()))
 
     def _rule(self, group: Group) -> Update:
-        settings = group["eps"], group["weight_decay"], group["maximize"]
+        numbers = group["eps"], group["weight_decay"], group["maximize"]
+        rate, slowing = float(group["lr"]), group["lr_decay"]
 
         def update(parameter: Tensor, grad: Array, state: State) -> None:
-            if not state:
-                state.update(step=0, sum=full_like(parameter, group["initial_accumulator_value"]))
-            lr = group["lr"] / (1 + state["step"] * group["lr_decay"])
-            state["step"] += 1
-            kernels.rmsprop(parameter._array, state["sum"]._array, grad, lr, 1.0, 1.0, *settings)
+            if "sum" not in state:
+                state["sum"] = full_like(parameter, group["initial_accumulator_value"])
+            lr = rate / (1 + (self._count_step(state) - 1) * slowing)
+            kernels.rmsprop(parameter._array, state["sum"]._array, grad, lr, 1.0, 1.0, *numbers)
 
         return update
 
 
-class Adam(Optimizer):
+class Adam(FusedOptimizer):
     """Steps by a moving average of the gradient, divided by the root of one of its square."""
+
+    _buffers = "exp_avg", "exp_avg_sq", "max_exp_avg_sq"
 
     def __init__(
         self,
@@ -136,21 +138,22 @@ class Adam(Optimizer):
         weight_decay: float = 0,
         amsgrad: bool = False,
         *,
+        capturable: bool = False,
         maximize: bool = False,
         foreach: bool | None = None,
+        differentiable: bool = False,
         fused: bool | None = None,
         decoupled_weight_decay: bool = False,
     ) -> None:
-        super().__init__(params, _settings(locals()))
+        super().__init__(params, settings(locals()))
 
     def _rule(self, group: Group) -> Update:
         (beta1, beta2), decay = group["betas"], (group["weight_decay"], group["decoupled_weight_decay"])
-        adam = kernels.adam(float(group["lr"]), beta1, beta2, group["eps"], *decay, group["maximize"])
-        names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
+        adam = kernels.adam(float(group["lr"]), float(beta1), float(beta2), group["eps"], *decay, group["maximize"])
+        names = Adam._buffers[: 3 if group["amsgrad"] else 2]
 
         def update(parameter: Tensor, grad: Array, state: State) -> None:
-            step = state["step"] = state.get("step", 0) + 1
-            arrays = [parameter._array]
+            step, arrays = self._count_step(state), [parameter._array]
             for name in names:
                 arrays.append(state[name]._array if name in state else self._buffer(state, name, parameter))
             adam(tuple(arrays), grad, step)
@@ -170,8 +173,20 @@ class AdamW(Adam):
         weight_decay: float = 1e-2,
         amsgrad: bool = False,
         *,
+        capturable: bool = False,
         maximize: bool = False,
         foreach: bool | None = None,
+        differentiable: bool = False,
         fused: bool | None = None,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize, decoupled_weight_decay=True)
+        super().__init__(
+            params,
+            lr,
+            betas,
+            eps,
+            weight_decay,
+            amsgrad,
+            maximize=maximize,
+            differentiable=differentiable,
+            decoupled_weight_decay=True,
+        )

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import tinygrad_oni as oni
+from tinygrad_oni.autograd.record import tensors_in
 
 ROOT = Path(__file__).parent.parent
 
@@ -57,6 +58,17 @@ def same_as_torch(program):
 
     test.__doc__ = program.__doc__
     return test
+
+
+def assert_both_forms_agree(result, inputs):
+    """Rules may have a fast form, and another for `create_graph`."""
+    outputs = [y for y in tensors_in(result) if y.requires_grad]
+    upstream = [oni.tensor(random(*y.shape, seed=place), dtype=y.dtype) for place, y in enumerate(outputs)]
+    fast, recorded = (
+        oni.autograd.grad(outputs, inputs, upstream, retain_graph=True, create_graph=mode, materialize_grads=True)
+        for mode in (False, True)
+    )
+    assert_same(recorded, fast)
 
 
 def run_python(code, *, timeout=300, **environment):

@@ -136,6 +136,39 @@ def test_a_job_that_fails_on_one_rank_can_be_resumed(mpiexec):
     assert_same(outcome("run"), outcome("alone"), 1e-3)
 
 
+def test_a_launcher_that_names_no_size_still_gives_one_run(mpiexec):
+    command = [MPIEXEC, "-pmi-port", "-n", "2", sys.executable, *oni_command(f"{MLP} --epochs 1")]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=240)
+    assert (result.stdout.count("epoch 1/1"), [run.name for run in Path("runs").iterdir()]) == (1, ["mlp"])
+
+
+def test_ranks_that_cannot_find_each_other_say_so(mpiexec, monkeypatch):
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "2")
+    result = subprocess.run([sys.executable, *oni_command(MLP)], capture_output=True, text=True, timeout=240)
+    assert (result.returncode, "they run alone" in result.stderr) == (1, True)
+
+
+def test_when_buffers_and_weights_are_shared(mpiexec):
+    result = mpiexec(2, *script("""
+        def ranks_seen(ignored=(), **options):
+            layer = nn.BatchNorm1d(1).eval()
+            layer._ddp_params_and_buffers_to_ignore = ignored
+            layer.weight.data[:] = layer.running_mean[:] = rank
+            model = nn.parallel.DistributedDataParallel(layer, **options)
+            at_start = [layer.weight.item(), layer.running_mean.item()]
+            layer.running_mean[:] = rank
+            model(oni.ones(2, 1))
+            return [*at_start, layer.running_mean.item()]
+
+        assert ranks_seen() == [0, 0, 0]
+        assert ranks_seen(broadcast_buffers=False) == [0, rank, rank]
+        assert ranks_seen(forward_sync_buffers=False) == [0, 0, rank]
+        assert ranks_seen(init_sync=False) == [rank, rank, 0]
+        assert ranks_seen(["weight", "running_mean"]) == [rank] * 3
+    """))  # fmt: skip
+    assert result.returncode == 0, result.stderr
+
+
 def test_a_common_error_is_printed_once(mpiexec):
     assert mpiexec(2, *oni_command("train mlp --data nowhere")).stderr.count("No such file") == 1
 

@@ -1,6 +1,4 @@
-"""Custom Functions, functional derivatives and checkpointing."""
-
-import weakref
+"""Custom Functions, functional derivatives and grad modes."""
 
 import pytest
 from helpers import assert_same, leaf, same_as_torch
@@ -95,31 +93,58 @@ def test_functional_derivatives(lib):
 
 
 @same_as_torch
-def test_checkpoint_gives_the_same_derivatives(lib):
-    checkpointing = __import__(f"{lib.__name__}.utils.checkpoint").utils.checkpoint
-    layer, x = lib.nn.Linear(3, 3, dtype=lib.float64), leaf(4, 3, lib=lib)
-    outside = layer.weight.exp()  # used within, and itself computed from something used within
+def test_the_other_forms_of_a_function(lib):
+    class Power(lib.autograd.Function):
+        boxed_grads_call = clear_saved_tensors_on_access = True
 
-    def block(x, scale):
-        return lib.nn.functional.dropout(layer(x).tanh()) @ outside * scale, x
+        @staticmethod
+        def forward(x, power=3, shift=0.0):
+            return x**power + shift
 
-    y, same = checkpointing.checkpoint(block, x * 2, scale=3, use_reentrant=False)
-    y = checkpointing.checkpoint_sequential([layer, lib.sin, layer, lib.tanh], 2, y + same, use_reentrant=False)
-    first = lib.autograd.grad(y.square().sum(), [x, layer.weight], create_graph=True)
-    (first[0].sum() + first[1].square().sum()).backward()
-    return first, x.grad, layer.weight.grad, layer.bias.grad, lib.rand(1)
+        @staticmethod
+        def setup_context(ctx, inputs, output):
+            ctx.save_for_backward(inputs[0])
+            ctx.save_for_forward(inputs[0])
+            ctx.power = inputs[1]
+
+        @staticmethod
+        def vjp(ctx, grads):
+            return grads[0] * ctx.power * ctx.saved_tensors[0] ** (ctx.power - 1), None, None
+
+    x = leaf(3, lib=lib)
+    return lib.autograd.grad((Power.apply(x) * Power.apply(x, shift=2.0)).sum(), x)
 
 
-def test_checkpoint_drops_what_it_can_recompute_and_notices_changes():
-    inner, weight = [], leaf(3)
+def test_a_function_outside_the_graph_still_counts_as_a_write_and_gives_constants():
+    class Clear(oni.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, other):
+            x.numpy()[:] = 0
+            ctx.mark_dirty(x)
+            return x, other
 
-    def block():
-        hidden = weight.exp()
-        inner.append(weakref.ref(hidden._array))
-        return hidden.sin().sum()
-
-    loss = oni.utils.checkpoint.checkpoint(block)
-    assert inner[0]() is None
-    weight.data.add_(1)
+    x, w = oni.ones(3, dtype=oni.float64), leaf(3)
+    loss = (x * w).sum()
+    with oni.no_grad():
+        assert not Clear.apply(x, w)[1].requires_grad
     with pytest.raises(RuntimeError, match="modified"):
         loss.backward()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # PyTorch's own
+@same_as_torch
+def test_a_generator_keeps_its_grad_mode_through_throw_and_close(lib):
+    @lib.no_grad()
+    def steps():
+        try:
+            yield
+        except KeyError:
+            seen.append((yield lib.is_grad_enabled()))
+            yield
+        finally:
+            seen.append(lib.is_grad_enabled())
+
+    generator, seen = steps(), []
+    next(generator)
+    seen += [generator.throw(KeyError), lib.is_grad_enabled(), generator.send("sent"), generator.close()]
+    return seen

@@ -77,6 +77,17 @@ def test_download_checks_caches_and_explains(tmp_path, monkeypatch):
         fashion_mnist.load()
 
 
+@pytest.mark.parametrize("proxy", ["http://", "gopher://user:secret@127.0.0.1:9", "http://user:secret@127.0.0.1:port"])
+def test_a_malformed_proxy_is_not_taken_for_a_bad_checksum(proxy, tmp_path, monkeypatch):
+    for name, value in {"http_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(fashion_mnist, "URL", "http://127.0.0.1:9")
+    monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path)
+    with pytest.raises(RunError, match="check the proxy settings") as failure:
+        fashion_mnist.load()
+    assert "secret" not in str(failure.value)
+
+
 def test_standardised_inputs_have_zero_mean_and_unit_deviation():
     data = fashion_mnist.load_sample()
     inputs = data.standardised(data.train.inputs)

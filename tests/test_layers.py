@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import assert_same, leaf, random, same_as_torch
+from helpers import assert_both_forms_agree, assert_same, leaf, random, same_as_torch
 
 import tinygrad_oni as oni
 from tinygrad_oni import nn
@@ -22,6 +22,7 @@ LAYERS = [
     ("BatchNorm2d(4, affine=False, track_running_stats=False)", IMAGES),
     ("InstanceNorm2d(4, affine=True, track_running_stats=True)", IMAGES),
     ("InstanceNorm1d(4)", SEQUENCE[1:]),
+    ("InstanceNorm1d(4, affine=True, bias=False)", SEQUENCE),
     ("GroupNorm(2, 4)", IMAGES),
     ("LayerNorm((4, 6), bias=False)", SEQUENCE),
     ("RMSNorm(6)", SEQUENCE),
@@ -119,6 +120,32 @@ def test_layer_matches_pytorch(code, shape, torch):
         return seen, dict(layer.state_dict())
 
     assert_same(behaviour(oni), behaviour(torch), 1e-7)
+
+
+LARGER_OR_OURS = [
+    *[
+        (f"ONILinear({sizes})", (rows, int(sizes.split(",")[0])))
+        for sizes in ["40, 40", "90, 20", "20, 90"]
+        for rows in (3, 99)
+    ],
+    *[(f"ONILinear(30, 12, iterations={count}, center=True)", (5, 30)) for count in (0, 1, 2, 3, 4, 9)],
+    ("ONILinear(6, 12, oni_groups=3)", SEQUENCE),
+    ("ONIConv1d(4, 6, 3, groups=2)", SEQUENCE),
+    ("ONIConvTranspose2d(4, 3, 2, 2)", IMAGES),
+    ("ONIConv2d(48, 48, 3, padding=1)", (6, 48, 12, 12)),
+    ("Sequential(BatchNorm2d(8), GELU(), MaxPool2d(2), GroupNorm(2, 8))", (20, 8, 12, 12)),
+    ("LSTM(40, 50)", (6, 20, 40)),
+    ("TransformerEncoderLayer(32, 2, 64, 0.2)", (30, 9, 32)),
+]
+
+
+@pytest.mark.parametrize(("code", "shape"), LAYERS + LARGER_OR_OURS, ids=[x[0] for x in LAYERS + LARGER_OR_OURS])
+def test_a_layers_recorded_gradient_is_the_fast_one(code, shape):
+    layer, x = build(oni, code), leaf(*shape)
+    for parameter in layer.parameters():  # away from the special values that they start at
+        parameter.data += 0.1 * oni.randn_like(parameter)
+    for training in True, False:
+        assert_both_forms_agree(layer.train(training)(x), [x, *layer.parameters()])
 
 
 @pytest.mark.parametrize(("code", "shape"), LAYERS, ids=[code for code, _ in LAYERS])

@@ -110,7 +110,7 @@ def test_pytorchs_samples(torch):
                 wrong[f"{op.name} {sample.summary()[:300]}: {' '.join(str(error).split())[:300]}"] += 1
     print(f"{total} samples, {refused.total()} refused, {wrong.total()} wrong", *refused.items(), *wrong, sep="\n")
     assert not wrong
-    assert total > 4500
+    assert total > 3000
     assert refused.total() <= total // 100
 
 

@@ -5,8 +5,8 @@ import os
 
 import numpy as np
 import pytest
-from helpers import assert_same, plain, random
-from hypothesis import given, strategies as st
+from helpers import assert_both_forms_agree, assert_same, plain, random
+from hypothesis import given, settings, strategies as st
 from op_table import OPS
 
 import tinygrad_oni as oni
@@ -51,6 +51,15 @@ def outputs_and_gradients(op, lib, arguments, dtype):
 def test_agrees_with_pytorch(op, data, torch):
     arguments, dtype = data.draw(op.inputs), data.draw(st.sampled_from([oni.float64, oni.float32]))
     assert_same(outputs_and_gradients(op, oni, arguments, dtype), outputs_and_gradients(op, torch, arguments, dtype))
+
+
+@each([op for op in OPS if op.differentiable])
+@settings(max_examples=settings().max_examples // 3)
+@given(data=st.data())
+def test_the_recorded_gradient_is_the_fast_one(op, data):
+    dtype = data.draw(st.sampled_from([oni.float64, oni.float32]))
+    arguments = [converted(x, oni, dtype) for x in data.draw(op.inputs)]
+    assert_both_forms_agree(op(oni, *arguments), [x for x in arguments if getattr(x, "requires_grad", False)])
 
 
 DTYPES = ["bool", "uint8", "int32", "int64", "float32", "float64"]

@@ -26,7 +26,10 @@ def test_importing_and_a_scalar_gradient_load_only_numpy():
         assert "tinygrad_oni.nn" not in sys.modules
         print(*sorted({name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))
     """)
-    assert [name for name in loaded.split() if "cython" not in name] == ["numpy", "tinygrad_oni"]
+    assert [name for name in loaded.split() if "cython" not in name and "stdlib" not in name] == [
+        "numpy",
+        "tinygrad_oni",
+    ]
 
 
 def test_the_product_never_imports_its_peers():

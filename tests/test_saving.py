@@ -4,6 +4,7 @@ import io
 import json
 import math
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -108,3 +109,48 @@ def test_a_write_that_the_system_refuses_is_an_os_error(tmp_path):
             print(error.strerror, error.filename)
     """
     assert (run_python(program), os.listdir(tmp_path)) == (f"File too large {tmp_path / 'file'}\n", [])
+
+
+@given(st.integers(0, len(saved(everything())) - 1), st.integers(1, 255))
+def test_a_changed_byte_is_noticed_or_harmless(place, change):
+    data = bytearray(saved(everything()))
+    data[place] ^= change
+    try:
+        loaded = oni.load(io.BytesIO(data))
+    except ValueError:
+        return
+    assert_same(loaded, everything())
+
+
+def test_a_changed_number_is_noticed(tmp_path):
+    (tmp_path / "file").write_bytes(saved(oni.zeros(9))[:-1] + b"\x01")
+    with pytest.raises(ValueError, match="checksum"):
+        oni.load(tmp_path / "file")
+
+
+class Narrow(io.RawIOBase):
+    """Takes a few bytes at a time, up to a limit."""
+
+    def __init__(self, room):
+        self.room, self.content = room, b""
+
+    def write(self, data):
+        taken = bytes(data[: min(7, self.room - len(self.content))])
+        self.content += taken
+        return len(taken) or None
+
+
+def test_a_file_that_takes_part_of_a_write_gets_the_rest_or_an_error():
+    oni.save(everything(), file := Narrow(10**6))
+    assert_same(oni.load(io.BytesIO(file.content)), everything())
+    with pytest.raises(OSError, match="only 50 of"):
+        oni.save(everything(), Narrow(50))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_written_to_and_stays_one(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(oni.save, everything(), pipe)
+        assert_same(oni.load(pipe), everything())
+    assert (pipe.is_fifo(), os.listdir(tmp_path)) == (True, ["pipe"])

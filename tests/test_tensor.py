@@ -1,6 +1,7 @@
 """Making tensors, converting them and printing them."""
 
 import copy
+import itertools
 import pickle
 
 import numpy as np
@@ -207,3 +208,80 @@ def test_floating_point_trouble_gives_values_and_no_warning():
 def test_bad_input_is_named(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake(oni.ones(2, 3))
+
+
+@same_as_torch
+def test_large_tensors_are_overwritten_in_blocks_with_the_same_result(lib):
+    x, counts = lib.randn(3, 700, 600), lib.randint(1, 9, (1100, 1000))
+    x.permute(2, 0, 1).mul_(lib.randn(700).double()).clamp_(max=lib.rand(3, 1)).add_(x.permute(2, 0, 1), alpha=2)
+    x[:, 1:].sub_(x[:, :-1].clone())
+    x /= x[0, 0, 0].clone()
+    counts **= 2
+    return x[:, ::97], counts[::97], lib.empty(1100, 1000).normal_(1, 2)[::97], lib.randn(70_001)[-99:]
+
+
+def test_a_large_write_that_is_refused_or_overlaps_loses_nothing():
+    counts, x = oni.full((1_200_000,), 6), oni.arange(1_200_000.0)
+    with pytest.raises(RuntimeError, match="division by zero"):
+        counts //= (oni.arange(1_200_000) < 1_199_999) * 2
+    x[1:] -= x[:-1]
+    assert ((counts == 6).all().item(), (x[1:] == 1).all().item()) == (True, True)
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(1e5, 1), (-3e6, 10), (0, 1e19), (0, 1e-25)])
+@pytest.mark.parametrize("dim", [0, 1, None])
+def test_deviations_at_any_offset_and_scale(offset, scale, dim):
+    values = np.float32(offset + scale * np.random.default_rng(0).standard_normal((900, 70)))
+    x, exact = oni.tensor(values, requires_grad=True), oni.tensor(values, dtype=oni.float64, requires_grad=True)
+    np.testing.assert_allclose(x.std(dim).tolist(), exact.std(dim).tolist(), 1e-5)
+    np.testing.assert_allclose(x.var(dim).tolist(), exact.var(dim).float().tolist(), 1e-5)
+    gradients = [oni.autograd.grad(y.std(dim).sum(), y)[0].float() for y in (x, exact)]
+    assert (gradients[0] - gradients[1]).abs().max() < 1e-4 * gradients[1].abs().max()
+
+
+@same_as_torch
+def test_gradients_at_bounds_and_infinities(lib):
+    def gradients(function, *values):
+        leaves = [lib.tensor(value, requires_grad=True) for value in values]
+        return lib.autograd.grad(function(*leaves).sum(), leaves)
+
+    x, F = [-np.inf, -1.0, 0.0, 1.0, 2.0, np.inf], lib.nn.functional
+    functions = [lambda x: x.clamp(0, 1), lambda x: x.clamp(min=0), lambda x: x.clamp_max(1), F.elu, F.relu6]
+    triples = list(zip(*itertools.product([0.0, 1.0, 2.0], repeat=3)))
+    return [gradients(f, x) for f in functions], gradients(lib.clamp, *triples), gradients(lib.clamp_min, *triples[:2])
+
+
+@same_as_torch
+def test_views_work_after_a_convolution_wherever_they_do_in_pytorch(lib):
+    y = lib.nn.functional.conv2d(lib.randn(2, 3, 40, 40), lib.randn(8, 3, 3, 3))
+    others = [lib.randn(8, 1, 1).expand_as(y), lib.randn(2, 8, 38, 76)[..., ::2]]
+    products = [z.view(2, -1) for other in others for z in (y * other, other * y)]
+    return products, (y.mT.contiguous().mT * 2).mT.view(-1)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "x.add(x, alpha=t)",
+        "x.addcmul(x, x, value=t)",
+        "x.addmm(x, x, beta=t)",
+        "F.leaky_relu(x, t)",
+        "F.softplus(x, t)",
+        "F.layer_norm(x, [2], eps=t)",
+        "F.batch_norm(x, t.expand(2), oni.ones(2))",
+        "F.nll_loss(x, oni.tensor([0, 1]), t.expand(2))",
+        "F.scaled_dot_product_attention(x, x, x, scale=t)",
+        "oni.full((2,), t)",
+    ],
+)
+def test_a_setting_that_would_get_no_gradient_is_refused(call):
+    scope = {"x": oni.ones(2, 2), "t": oni.tensor(1.0, requires_grad=True), "F": oni.nn.functional, "oni": oni}
+    with pytest.raises(RuntimeError, match="not differentiable"):
+        eval(call, scope)
+    assert oni.no_grad()(eval)(call, scope).isfinite().all()
+
+
+def test_an_attention_mask_of_integers_is_refused():
+    x, mask = oni.ones(3, 1, 4), oni.ones(1, 3, dtype=oni.uint8)
+    with pytest.raises(RuntimeError, match="bool or float"):
+        oni.nn.MultiheadAttention(4, 2)(x, x, x, key_padding_mask=mask)

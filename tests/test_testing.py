@@ -62,6 +62,7 @@ SECOND_ORDER = {
     "a detached input": (lambda x: x.sin(), lambda g, x: g * x.detach().cos()),
     "a detached upstream gradient": (lambda x: 2 * x, lambda g, x: 2 * g.detach()),
     "a detour through NumPy": (lambda x: x.tanh(), lambda g, x: g * np.asarray(1 - np.tanh(x.detach().numpy()) ** 2)),
+    "another gradient under create_graph": (lambda x: x.exp(), lambda g, x: g * x.exp() * (1 + oni.is_grad_enabled())),
     "half of a product detached": (lambda x: x**3, lambda g, x: 3 * g * x * x.detach()),
 }
 
@@ -129,6 +130,15 @@ def test_a_check_that_could_not_fail_is_refused():
         check_gradients(lambda x: x.argmax(), (3,))
     with pytest.raises(ValueError, match="found no inputs that work"):
         check_gradients(lambda x: x.view(97))
+
+
+def test_gradcheck_moves_a_computed_input_itself_and_leaves_its_graph_sound():
+    x = leaf(3)
+    computed, wrong = x.exp(), planted(*FIRST_ORDER["a sign"]).apply
+    assert testing.gradcheck(lambda _: computed.cos(), computed)
+    assert not testing.gradcheck(lambda _: wrong(computed), computed, raise_exception=False)
+    computed.sum().backward()
+    assert oni.equal(x.grad, computed)
 
 
 def test_gradcheck_names_the_entry():

@@ -61,6 +61,8 @@ from .ops.softmax import *
 from .ops.triangles import *
 from .ops.unary import *
 from .ops.views import *
+from .ops import duplicating as _duplicating  # attaches copying and pickling
+from .overrides import publish as _publish
 
 lazy from . import (
     cuda as cuda,
@@ -77,3 +79,5 @@ lazy from .utils.serialization import load as load, save as save
 
 __version__ = "0.1.0"
 float, double, long, int, short = float32, float64, int64, int32, int16
+
+_publish(globals(), f"{__name__}.ops")

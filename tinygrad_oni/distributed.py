@@ -36,6 +36,10 @@ class _Group:
             ) from None
         self.world = MPI.COMM_WORLD.Dup()
         self.rank, self.size = self.world.rank, self.world.size
+        if self.size == 1 and (launched := _launched_size() or 1) > 1:
+            raise RuntimeError(
+                f"mpiexec started {launched} processes, but they run alone: it is from another MPI than mpi4py's"
+            )
         self.operations = dict(zip(ReduceOp, (MPI.SUM, MPI.SUM, MPI.PROD, MPI.MIN, MPI.MAX)))
         self.in_place, self.done, self.departed = MPI.IN_PLACE, 0, dict[int, int]()
         self._share_cores(self.world.Split_type(MPI.COMM_TYPE_SHARED))
@@ -77,9 +81,15 @@ def _current() -> _Group:
     return _group
 
 
+def _launched_size() -> int | None:
+    """The number of processes by the launcher's word. It is None if that tells MPI alone, through a connection."""
+    sizes = [int(os.environ[name]) for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE") if name in os.environ]
+    return sizes[0] if sizes else None if os.environ.keys() & {"PMI_PORT", "PMI_FD", "PMIX_RANK"} else 1
+
+
 def launched_with_others() -> bool:
-    """Whether a launcher started this process as one of several."""
-    return any(os.environ.get(name, "1") != "1" for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE"))
+    """Whether a launcher may have started this process as one of several."""
+    return _launched_size() != 1
 
 
 def init_process_group(backend: str | None = None) -> None:

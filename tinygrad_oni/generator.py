@@ -10,11 +10,12 @@ import secrets
 
 import numpy as np
 
-from .backend.types import Array, DType
+from .backend.types import Array
 from .devices import DeviceLike, check_device
 from .tensor import Tensor, wrap
 
 _NORMAL_BLOCK = 16
+_PIECE = 1 << 15
 _STATE_WORDS = 624
 
 
@@ -61,36 +62,46 @@ class Generator:
         raw = self._bits.random_raw(2 * count if wide else count)
         return raw[::2] << 32 | raw[1::2] if wide else raw
 
-    def uniform(self, count: int, dtype: DType) -> Array:
-        """From [0, 1)."""
-        digits = 24 if dtype.itemsize == 4 else 53
-        values: Array = (self.words(count, wide=digits > 32) & (2**digits - 1)).view(np.int64).astype(dtype)
-        values *= 2.0**-digits
+    def fill_uniform(self, values: Array) -> Array:
+        """Fill a vector from [0, 1)."""
+        digits = 24 if values.itemsize == 4 else 53
+        for piece in _pieces(values):
+            words = self.words(len(piece), wide=digits > 32)
+            words &= 2**digits - 1
+            piece[:] = words.view(np.int64)
+            piece *= 2.0**-digits
         return values
 
-    def normal(self, count: int, dtype: DType) -> Array:
-        """From the standard normal distribution, by the Box-Muller transform."""
+    def fill_normal(self, values: Array) -> Array:
+        """Fill a vector from the standard normal distribution, by the Box-Muller transform."""
+        count = len(values)
         if count < _NORMAL_BLOCK:
-            return np.array([self._one_normal() for _ in range(count)], dtype)
-        values, whole = self.uniform(count, dtype), count - count % _NORMAL_BLOCK
-        values[:whole] = _box_muller(values[:whole])
-        if whole < count:
-            values[-_NORMAL_BLOCK:] = _box_muller(self.uniform(_NORMAL_BLOCK, dtype))
+            values[:] = [self._one_normal() for _ in range(count)]
+            return values
+        for piece in _pieces(values):
+            _box_muller(self.fill_uniform(piece)[: len(piece) - len(piece) % _NORMAL_BLOCK])
+        if count % _NORMAL_BLOCK:
+            _box_muller(self.fill_uniform(values[-_NORMAL_BLOCK:]))
         return values
 
     def _one_normal(self) -> float:
         value, self._spare_normal = self._spare_normal, math.nan
         if math.isnan(value):
-            turn, chance = self.uniform(2, np.dtype(np.float64))
+            turn, chance = self.fill_uniform(np.empty(2))
             radius, angle = math.sqrt(-2 * math.log1p(-chance)), 2 * math.pi * turn
             value, self._spare_normal = radius * math.cos(angle), radius * math.sin(angle)
         return value
 
 
-def _box_muller(uniform: Array) -> Array:
-    halves = uniform.reshape(-1, 2, _NORMAL_BLOCK // 2)
+def _pieces(values: Array) -> list[Array]:
+    """Short enough for their temporaries to stay in the cache."""
+    return [values[start : start + _PIECE] for start in range(0, len(values), _PIECE)]
+
+
+def _box_muller(values: Array) -> None:
+    halves = values.reshape(-1, 2, _NORMAL_BLOCK // 2)
     radius, angle = np.sqrt(-2 * np.log(1 - halves[:, 0])), 2 * np.pi * halves[:, 1]
-    return np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=1).reshape(-1)
+    halves[:, 0], halves[:, 1] = radius * np.cos(angle), radius * np.sin(angle)
 
 
 default_generator = Generator()

@@ -5,7 +5,7 @@ Operators and most methods are defined in `ops`, which attaches them to this cla
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, cast, overload
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from .autograd.node import Node, Storage, is_leaf, new_leaf
 from .backend.types import Array
 from .conversion import to_array
 from .devices import CPU
+lazy from . import overrides
 
 
 class Size(tuple[int, ...]):
@@ -39,6 +40,7 @@ class Tensor:
     __array_priority__ = 1000  # makes `ndarray * tensor` call our operator
     device = CPU
     is_cuda = False
+    _is_copied_alone = False  # by `deepcopy`, without the memory that it shares
 
     _array: Array
     _node: Node | None  # receives this tensor's gradient; None if it needs none
@@ -47,15 +49,40 @@ class Tensor:
     _base_node: object  # the base's node when this view's node was made
     _grad: Tensor | None
 
-    def __init__(self, *data: Any, requires_grad: bool = False) -> None:
-        """`Tensor(values)` or `Tensor(*sizes)`, of the default float dtype."""
-        dtype = dtypes.or_default(None)
-        if len(data) == 1 and not isinstance(data[0], int | Size):
-            self._array = to_array(data[0], dtype)
+    def __new__(cls, *data: Any, requires_grad: bool = False) -> Self:
+        """`Tensor(values)` or `Tensor(*sizes)`, of the default float dtype. `Tensor(tensor)` is an alias."""
+        if len(data) == 1 and isinstance(data[0], Tensor):
+            self = cast(Self, data[0].as_subclass(cls))
         else:
-            self._array = np.zeros(data[0] if len(data) == 1 else data or 0, dtype)
-        self._node = self._storage = self._base = self._grad = None
-        self.requires_grad = requires_grad
+            dtype, has_values = dtypes.or_default(None), len(data) == 1 and not isinstance(data[0], int | Size)
+            array = (
+                to_array(data[0], dtype) if has_values else np.zeros(data[0] if len(data) == 1 else data or 0, dtype)
+            )
+            self = cast(Self, wrap(array))
+            self.__class__ = cls
+        if requires_grad:
+            self.requires_grad = True
+        return self
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        overrides.notice_subclass(cls)
+
+    @staticmethod
+    def _make_subclass[Kind: Tensor](kind: type[Kind], data: Tensor, require_grad: bool = False) -> Kind:
+        """A leaf of that class on the same memory, for a subclass's `__new__`."""
+        self = _new(kind)
+        self._array, self._storage = data._shared_array(), data._storage
+        self._node = self._base = self._grad = None
+        self.requires_grad = require_grad
+        return self
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        """Called in place of any op that is given an instance of a subclass. This one gives results of that class."""
+        return overrides.call_as(cls, func, types, args, kwargs or {})
 
     @property
     def shape(self) -> Size:
@@ -170,9 +197,8 @@ class Tensor:
         tensor counts as contiguous. From here on that has to be true.
         """
         storage = self._own_storage()
-        if not storage.aliased:
-            storage.aliased = True
-            self._array = backend.row_major(self._array)
+        if storage.whole is None:
+            storage.whole = self._array = backend.row_major(self._array)
         return self._array
 
     def numpy(self, *, force: bool = False) -> Array:

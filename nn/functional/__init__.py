@@ -2,6 +2,8 @@
 
 # ruff: noqa: F403
 
+from tinygrad_oni.overrides import publish as _publish
+
 from .activations import *
 from .attention import *
 from .classification import *
@@ -14,3 +16,5 @@ from .normalization import *
 from .oni import *
 from .pooling import *
 from .spatial import *
+
+_publish(globals(), __name__)

@@ -17,7 +17,7 @@ __all__ = [
 
 
 def run(op: Callable[..., Tensor], inplace: bool, input: Tensor, *settings: Any) -> Tensor:
-    return apply_in_place(op, input, *settings) if inplace else op(input, *settings)
+    return apply_in_place(op, True, input, *settings) if inplace else op(input, *settings)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -49,7 +49,7 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x where it is positive, and alpha (exp(x) - 1) elsewhere."""
-    return run(lambda x: oni.add(x.relu(), x.clamp(max=0).expm1(), alpha=alpha), inplace, input)
+    return run(lambda x: oni.add(x.relu(), activations.negative_part(x).expm1(), alpha=alpha), inplace, input)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:

@@ -4,6 +4,7 @@ import math
 
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor
+from tinygrad_oni.ops.arguments import setting
 from tinygrad_oni.ops.matmul import product
 
 from .dropout import dropout
@@ -13,8 +14,10 @@ __all__ = ["scaled_dot_product_attention"]
 
 def as_bias(mask: Tensor, like: Tensor, *, true_blocks: bool) -> Tensor:
     """A mask as numbers to add to the scores."""
-    if mask.dtype is not oni.bool:
+    if mask.is_floating_point():
         return mask.to(like.dtype)
+    if mask.dtype is not oni.bool:
+        raise RuntimeError(f"an attention mask must be bool or float, but is {mask.dtype}: convert it with bool()")
     return like.new_zeros(mask.shape).masked_fill(mask if true_blocks else ~mask, -math.inf)
 
 
@@ -24,7 +27,7 @@ def causal_bias(queries: int, keys: int, like: Tensor) -> Tensor:
 
 def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None, scale: float | None = None) -> Tensor:
     """softmax(scale query @ key.mT + bias). A query that may see no key gets zeros."""
-    scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale
+    scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else setting("scale", scale)
     blind = None if bias is None else (bias == -math.inf).all(-1, keepdim=True)
     if bias is None or blind is None or not blind.any():
         return product(query, key, False, True, scale, bias).softmax(-1)

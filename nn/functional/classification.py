@@ -3,7 +3,7 @@
 import numpy as np
 
 from tinygrad_oni import Tensor, backend, log_softmax
-from tinygrad_oni.ops.arguments import expect_choice, expect_float, expect_tensors
+from tinygrad_oni.ops.arguments import expect_choice, expect_constant, expect_float, expect_tensors
 from tinygrad_oni.ops.indexing import picked
 from tinygrad_oni.ops.label_losses import CROSS_ENTROPY, NLL, fused_loss
 
@@ -46,6 +46,7 @@ def _class_loss(
     smoothing: float,
 ) -> Tensor:
     expect_choice("reduction", reduction, "mean", "sum", "none")
+    expect_constant("with class indices, the weight of a loss", weight)
     table = _as_rows(log_probabilities, weight)
     _check_labels(log_probabilities, target)
     ignored = target.reshape(-1).long() == ignore_index
@@ -53,10 +54,10 @@ def _class_loss(
     complaint = "target {value} is out of bounds for {size} classes"
     backend.check_range(labels, 0, table._array.shape[1] - 1, IndexError, complaint)
     losses = picked(table, backend.Distinct((np.arange(len(labels)), labels)))
-    weights = 1.0 if weight is None else picked(weight.detach(), (labels,))
+    weights = 1.0 if weight is None else picked(weight, (labels,))
     losses = losses * (weights * (smoothing - 1))
     if smoothing:
-        losses = losses - smoothing * (table if weight is None else table * weight.detach()).mean(1)
+        losses = losses - smoothing * (table if weight is None else table * weight).mean(1)
     losses = losses.masked_fill(ignored, 0)
     if reduction != "mean":
         return losses.sum() if reduction == "sum" else losses.reshape(target.shape)

@@ -6,8 +6,6 @@ from tinygrad_oni.ops.arguments import expect_float
 from tinygrad_oni.ops.casting import cast
 from tinygrad_oni.ops.pointwise import Fused
 
-from .activations import run
-
 __all__ = ["dropout", "dropout2d"]
 
 _mask = Fused(lambda xp, draws, kept: xp.where(draws < kept, 1 / kept, 0))
@@ -22,7 +20,7 @@ def _dropped(input: Tensor, p: float, training: bool, inplace: bool, mask_shape:
     # PyTorch compares float64 draws, so a seeded program drops the same elements.
     draws = rand(mask_shape, dtype=float64) if p < 1 else None
     mask = 0.0 if draws is None else cast(_mask(draws, 1.0 - p), input._array.dtype)
-    return run(lambda x: x * mask, inplace, input)
+    return input.mul_(mask) if inplace else input * mask
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor, backend, is_grad_enabled, no_grad
 from tinygrad_oni.backend.types import Shape
-from tinygrad_oni.ops.arguments import Dims, expect_float, integers
+from tinygrad_oni.ops.arguments import Dims, expect_constant, expect_float, integers
 from tinygrad_oni.ops.normalization import by_channel, standardize_channels, standardize_rows
 from tinygrad_oni.ops.pointwise import Fused
 from tinygrad_oni.ops.reductions import count
@@ -67,6 +67,7 @@ def _channel_norm(
 ) -> Tensor:
     mean, variance = running
     _check(name, input, None, running_mean=mean, running_var=variance, weight=weight, bias=bias)
+    expect_constant(f"{name}'s running statistics, momentum or eps", mean, variance, momentum, eps)
     scale, shift = _or_neutral(weight, bias)
     if not measure:
         if mean is None or variance is None:

@@ -1,7 +1,10 @@
 """Gradient clipping, and weights that are computed from other parameters."""
 
-from . import parametrizations
-from .clipping import clip_grad_norm_, clip_grad_value_
-from .reparameterization import spectral_norm, weight_norm
-
-__all__ = ["clip_grad_norm_", "clip_grad_value_", "parametrizations", "spectral_norm", "weight_norm"]
+from . import parametrizations as parametrizations, parametrize as parametrize
+from .clipping import clip_grad_norm_ as clip_grad_norm_, clip_grad_value_ as clip_grad_value_
+from .reparameterization import (
+    remove_spectral_norm as remove_spectral_norm,
+    remove_weight_norm as remove_weight_norm,
+    spectral_norm as spectral_norm,
+    weight_norm as weight_norm,
+)

@@ -1,18 +1,98 @@
-"""Weight norm and spectral norm with the state-dict keys of PyTorch's `parametrizations`."""
+"""Weight norm and spectral norm, as parametrizations."""
 
-from .reparameterization import AnyModule, SpectralNorm, WeightNorm
+import functools
+from typing import Any
+
+import tinygrad_oni as torch
+from tinygrad_oni import Tensor, no_grad
+
+from .. import functional as F
+from ..convolution import _Transposed
+from ..module import Module
+from .parametrize import register_parametrization
+
+WARM_UP_ITERATIONS = 15
 
 
-def weight_norm(module: AnyModule, name: str = "weight", dim: int | None = 0) -> AnyModule:
+class _WeightNorm(Module):
+    """The length g and the direction v of each slice along `dim`, or of the whole for None or -1."""
+
+    def __init__(self, dim: int | None = 0) -> None:
+        self.dim = -1 if dim is None else dim
+
+    def _lengths(self, v: Tensor) -> Tensor:
+        others = [axis for axis in range(v.ndim) if axis != self.dim % v.ndim]
+        return v.norm() if self.dim == -1 else v.norm(2, others, keepdim=True) if others else v.abs()
+
+    def forward(self, g: Tensor, v: Tensor) -> Tensor:
+        return v * (g / self._lengths(v))
+
+    def right_inverse(self, weight: Tensor) -> tuple[Tensor, Tensor]:
+        return self._lengths(weight), weight
+
+
+class PowerIteration:
+    """Tracks a weight's largest singular value, through the singular vectors u and v."""
+
+    def __init__(self, module: Module, steps: int, eps: float, dim: int | None) -> None:
+        if steps < 1:
+            raise ValueError(f"n_power_iterations must be positive, but got {steps}")
+        self.steps, self.eps = steps, eps
+        self.dim = int(isinstance(module, _Transposed)) if dim is None else dim  # that of the outputs
+
+    def matrix(self, weight: Tensor) -> Tensor:
+        return weight.movedim(self.dim, 0).reshape(weight.shape[self.dim], -1)
+
+    def random_vectors(self, weight: Tensor) -> list[Tensor]:
+        sizes = self.matrix(weight).shape
+        return [F.normalize(torch.randn(size, dtype=weight.dtype), dim=0, eps=self.eps) for size in sizes]
+
+    @no_grad()
+    def advance(self, weight: Tensor, u: Tensor, v: Tensor, steps: int, *, u_first: bool) -> None:
+        matrix = self.matrix(weight)
+        updates = [(u, matrix, v), (v, matrix.T, u)]
+        for target, factor, source in (updates if u_first else updates[::-1]) * steps:
+            target.copy_(F.normalize(factor @ source, dim=0, eps=self.eps))
+
+    def normalized(self, weight: Tensor, u: Tensor, v: Tensor) -> Tensor:
+        # Copies, since a GAN's discriminator runs again, and moves them, before backward.
+        return weight / torch.dot(u.clone(), self.matrix(weight) @ v.clone())
+
+
+class _SpectralNorm(Module):
+    def __init__(self, weight: Tensor, iteration: PowerIteration) -> None:
+        self.iteration = iteration
+        for name, vector in zip(["_u", "_v"], iteration.random_vectors(weight)):
+            self.register_buffer(name, vector)
+        iteration.advance(weight, self._u, self._v, WARM_UP_ITERATIONS, u_first=True)
+
+    def forward(self, weight: Tensor) -> Tensor:
+        self.iteration.advance(weight, self._u, self._v, self.iteration.steps * self.training, u_first=True)
+        return self.iteration.normalized(weight, self._u, self._v)
+
+    def right_inverse(self, weight: Tensor) -> Tensor:
+        return weight
+
+
+def _accept_plain_keys(name: str, module: Module, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
+    """Those of `utils.weight_norm`."""
+    for number, key in enumerate([f"{prefix}{name}_g", f"{prefix}{name}_v"]):
+        if key in state_dict and name in module._computed:
+            state_dict[f"{prefix}parametrizations.{name}.original{number}"] = state_dict.pop(key)
+
+
+def weight_norm[Layer: Module](module: Layer, name: str = "weight", dim: int | None = 0) -> Layer:
     """Train the length and the direction of each slice along `dim`."""
-    WeightNorm(module, name, [f"parametrizations.{name}.original{number}" for number in (0, 1)], dim)
+    register_parametrization(module, name, _WeightNorm(dim), unsafe=True)
+    module.register_load_state_dict_pre_hook(functools.partial(_accept_plain_keys, name))
     return module
 
 
-def spectral_norm(
-    module: AnyModule, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
-) -> AnyModule:
+def spectral_norm[Layer: Module](
+    module: Layer, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
+) -> Layer:
     """Divide the weight by its largest singular value, which a power iteration tracks during training."""
-    paths = [f"parametrizations.{name}.{last}" for last in ("original", "0._u", "0._v")]
-    SpectralNorm(module, name, paths, n_power_iterations, eps, dim, warm_up=15)
-    return module
+    if not isinstance(weight := getattr(module, name, None), Tensor):
+        raise ValueError(f"{type(module).__name__} has no parameter or buffer {name!r}")
+    iteration = PowerIteration(module, n_power_iterations, eps, dim)
+    return register_parametrization(module, name, _SpectralNorm(weight, iteration))

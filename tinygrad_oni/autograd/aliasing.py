@@ -116,18 +116,18 @@ def overwrite(target: Tensor, result: Tensor, time: int) -> None:
     """Give `target` the numbers and the history of a new tensor, whose computation began at `time`."""
     storage = target._own_storage()
     storage.mark_written()
-    if storage.aliased:
+    if storage.whole is not None:
         backend.assign(target._array, result._array)
     else:  # nobody can tell a swap from a copy
         target._array, target._storage = result._array, result._own_storage()
-        target._storage.aliased, target._storage.written = False, time
+        target._storage.whole, target._storage.written = None, time
     if state.recording:
         set_history(target, result)
 
 
 def snapshot(tensor: Tensor) -> Tensor:
     """The tensor's present value and node, safe from the write that is about to happen."""
-    aliased = tensor._storage is not None and tensor._storage.aliased
+    aliased = tensor._storage is not None and tensor._storage.whole is not None
     before = wrap(backend.copy(tensor._array) if aliased else tensor._array)
     before._node = tensor._current_node()
     return before

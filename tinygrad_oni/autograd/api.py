@@ -10,8 +10,9 @@ from .. import backend
 from ..ops.registry import method
 from ..tensor import Tensor, wrap
 from .engine import BackwardPass, accumulate, private_copy
+from .handles import RemovableHandle, add_hook
 from .mode import state
-from .node import Node, tick
+from .node import Node
 
 type Tensors = Tensor | Iterable[Tensor]
 type Gradients = Tensor | Sequence[Tensor | None] | None
@@ -137,30 +138,13 @@ def retain_grad(self: Tensor) -> None:
     _node_of(self, "a tensor that retains its grad").owner = weakref.ref(self)
 
 
-class RemovableHandle:
-    """Takes a hook away again, through `remove()` or at the end of a `with` block."""
-
-    def __init__(self, hooks: dict[int, Any], hook: Any) -> None:
-        self._hooks, self._key = hooks, tick()
-        hooks[self._key] = hook
-
-    def remove(self) -> None:
-        self._hooks.pop(self._key, None)
-
-    def __enter__(self) -> RemovableHandle:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
-
-
 @method()
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Call `hook(grad)` when this tensor's gradient is complete. A tensor that it returns replaces the gradient."""
     node = _node_of(self, "a tensor with a hook")
     if node.hooks is None:
         node.hooks = {}
-    return RemovableHandle(node.hooks, hook)
+    return add_hook(node.hooks, hook)
 
 
 def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
@@ -168,4 +152,6 @@ def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
         if set_to_none:
             tensor._grad = None
         elif tensor._grad is not None:
-            tensor._grad.detach_().zero_()
+            if tensor._grad.requires_grad:
+                tensor._grad = tensor._grad.detach()
+            tensor._grad.zero_()

@@ -11,11 +11,10 @@ from ..ops.reductions import broadcast_axes, sum_over
 from ..tensor import Tensor, wrap
 from .mode import state
 from .node import Edge, Node, ancestry
-from .record import SavedOutput
+from .record import Absent, SavedOutput
 
 type Visitor = Callable[[Node, Tensor, bool], None]  # a node, its whole gradient, and whether nothing else holds that
 
-_FREED = object()
 _accumulating = threading.RLock()  # threads may share parameters
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -27,15 +26,24 @@ class FreedGraphError(RuntimeError):
     """An earlier backward pass has let go of what this one needs."""
 
 
+def _refuse(node: Node) -> Tensor:
+    raise FreedGraphError(
+        f"trying to backward through the graph a second time, but what {node.name} saved has been "
+        "freed: pass retain_graph=True to the first backward, or run the forward pass again"
+    )
+
+
+_FREED = Absent(_refuse)
+
+
 class BackwardPass:
     """Carries gradients from outputs to inputs, taking nodes latest first.
 
     Everything that uses a node was recorded after it, so its gradient is complete when its turn comes.
     """
 
-    def __init__(self, keep_graph: bool, create_graph: bool, since: int = -1) -> None:
-        """Nodes older than `since` are visited and no more, as a pass around this one will come to them."""
-        self.keep_graph, self.create_graph, self.since = keep_graph, create_graph, since
+    def __init__(self, keep_graph: bool, create_graph: bool) -> None:
+        self.keep_graph, self.create_graph = keep_graph, create_graph
         self.queue: list[tuple[int, Node]] = []
         self.totals: dict[Node, Any] = {}
         self.borrowed: set[Node] = set()  # nodes whose total so far is also in use elsewhere
@@ -43,7 +51,7 @@ class BackwardPass:
     def run(self, seeds: list[tuple[Node, Tensor]], visit: Visitor, goals: Iterable[Node] | None = None) -> None:
         """With `goals`, only the gradients that lead to those nodes are computed."""
         wanted = None if goals is None else _leading_to(set(goals), [node for node, _ in seeds])
-        was_recording, state.recording = state.recording, self.create_graph
+        outer, state.recording, state.dispatching = (state.recording, state.dispatching), self.create_graph, False
         queue, totals, observers = self.queue, self.totals, state.observers
         try:
             for node, grad in seeds:
@@ -51,9 +59,6 @@ class BackwardPass:
             while queue:
                 node = heappop(queue)[1]
                 grad = totals.pop(node)
-                if node.time < self.since:
-                    visit(node, grad, False)
-                    continue
                 if node.hooks:
                     grad = self._run_hooks(node, grad)
                 if node.owner is not None or wanted is not None:
@@ -70,7 +75,7 @@ class BackwardPass:
                 for observer in observers:
                     observer.leaving(node, [totals.get(edge[0]) for edge in edges])
         finally:
-            state.recording = was_recording
+            state.recording, state.dispatching = outer
 
     def _follow(self, node: Node, edge: Edge, grad: Any) -> Any:
         """Call an edge's rule if what it saved is intact, and then let go of any tensors among that."""
@@ -84,11 +89,10 @@ class BackwardPass:
                     )
                 if not self.keep_graph:
                     edge[2:] = [_FREED]
-            elif value is _FREED:
-                raise FreedGraphError(
-                    f"trying to backward through the graph a second time, but what {node.name} saved has been "
-                    "freed: pass retain_graph=True to the first backward, or run the forward pass again"
-                )
+            elif type(value) is Absent:
+                saved = [x.restore(node) if x is value else x for x in saved]
+                if not self.keep_graph:
+                    edge[2:] = [_FREED]
         return rule(grad, *_attached(saved, node)) if self.create_graph else rule(grad, *saved)
 
     def _send(self, node: Node, grad: Any, upstream: Any) -> None:

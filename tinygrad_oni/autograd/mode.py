@@ -12,6 +12,7 @@ type Scope = tuple[Scope, int | scope] | None  # the enclosing one, and a module
 class _State(threading.local):
     def __init__(self) -> None:
         self.recording = True
+        self.dispatching = True  # to `__torch_function__`
         self.scope: Scope = None
         self.observers: tuple[Any, ...] = ()  # see `observers.Observer`
         self.after_backward: dict[int, Callable[[], None]] = {}  # hooks may add work for the end of the pass
@@ -61,14 +62,18 @@ class _GradMode:
         @functools.wraps(function)
         def iterate(*arguments: Any, **options: Any) -> Generator[Any, Any, Any]:
             # The mode holds while the generator runs, and not while its consumer does.
-            generator, sent = function(*arguments, **options), None
-            try:
-                while True:
+            generator = function(*arguments, **options)
+            resume, value = generator.send, None
+            while True:
+                try:
                     with self:
-                        item = generator.send(sent)
-                    sent = yield item
-            except StopIteration as end:
-                return end.value
+                        item = resume(value)
+                except StopIteration as end:
+                    return end.value
+                try:
+                    resume, value = generator.send, (yield item)
+                except BaseException as error:  # GeneratorExit too, so that its cleanup runs in this mode
+                    resume, value = generator.throw, error
 
         return cast(Function, iterate if inspect.isgeneratorfunction(function) else call)
 

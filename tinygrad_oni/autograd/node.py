@@ -20,11 +20,12 @@ tick = itertools.count().__next__
 class Storage:
     """What a tensor, its views and its detached aliases know about their common memory."""
 
-    __slots__ = ("aliased", "seen_by_numpy", "written")
+    __slots__ = ("seen_by_numpy", "whole", "written")
 
     def __init__(self) -> None:
         self.written = -1  # the time of the last in-place write
-        self.aliased = self.seen_by_numpy = False
+        self.whole: Array | None = None  # all of the memory, once a view or its strides have fixed the layout
+        self.seen_by_numpy = False
 
     def mark_written(self) -> None:
         self.written = tick()
@@ -80,12 +81,12 @@ def is_leaf(node: Node | None) -> bool:
     return node is not None and not node.edges
 
 
-def ancestry(*roots: Node, since: int = -1) -> list[Node]:
-    """The roots and every node that they depend on, earliest first. Nodes older than `since` end the search."""
+def ancestry(*roots: Node) -> list[Node]:
+    """The roots and every node that they depend on, earliest first."""
     found, stack = set(roots), list(roots)
     while stack:
         for target, *_ in stack.pop().edges:
             if target not in found:
                 found.add(target)
-                stack += [target] if target.time > since else []
+                stack.append(target)
     return sorted(found, key=lambda node: node.time)

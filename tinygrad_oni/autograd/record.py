@@ -10,8 +10,9 @@ so they can be differentiated in turn. Tensors reach a rule as arguments, never 
 that is how the backward pass can check and free them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+lazy import dataclasses
 
 from ..backend.types import Array
 from ..tensor import Tensor, wrap
@@ -27,6 +28,8 @@ type Deferred = tuple[Any, ...]
 shape and dtype. It works on arrays, so this is only for a backward pass that is not itself recorded.
 """
 
+_new = object.__new__
+
 OUTPUT = object()
 """As an edge's last argument, stands for the op's own result."""
 
@@ -35,18 +38,32 @@ class SavedOutput(Tensor):
     """An op's result without its node, which would make a cycle."""
 
     __slots__ = ("position",)
-
-    def __init__(self, output: Tensor, position: int | None = None) -> None:
-        self._array, self._storage, self.position = output._array, output._own_storage(), position
-        self._node = self._base = self._grad = None
+    __torch_function__ = None  # type: ignore[assignment]
+    position: int | None
 
     def _shared_array(self) -> Array:
         return self._array  # rules only read it, so the output's own layout stays free
 
     def attached_to(self, node: Node) -> Tensor:
-        output = SavedOutput(self)
+        output = saved_output(self)
         output._node = node if self.position is None else _output_node(node, self.position, self._array)
         return output
+
+
+def saved_output(output: Tensor, position: int | None = None) -> SavedOutput:
+    saved = _new(SavedOutput)
+    saved._array, saved._storage, saved.position = output._array, output._own_storage(), position
+    saved._node = saved._base = saved._grad = None
+    return saved
+
+
+class Absent:
+    """Stands in an edge for a saved tensor that is no longer held. `restore(node)` gives it back, or raises."""
+
+    __slots__ = ("restore",)
+
+    def __init__(self, restore: Callable[[Node], Tensor]) -> None:
+        self.restore = restore
 
 
 def identity(grad: Tensor) -> Tensor:
@@ -65,7 +82,7 @@ def record(name: str, result: Array, *inputs: Input) -> Tensor:
                     edge = [*given]
                     edge[0] = target
                     if given[-1] is OUTPUT:
-                        edge[-1] = SavedOutput(output)
+                        edge[-1] = saved_output(output)
                     edges.append(edge)
         if edges and result.dtype.kind == "f":
             output._node = Node(name, edges, result)
@@ -84,10 +101,12 @@ def is_recorded(*operands: Any) -> bool:
 
 
 def tensors_in(value: Any) -> list[Tensor]:
-    """The tensors in a result, which may be nested in tuples, lists and dicts."""
+    """The tensors in a result, which may be nested in tuples, lists, dicts and dataclasses."""
     if isinstance(value, Tensor):
         return [value]
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, tuple | list) else ()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    items = value.values() if isinstance(value, Mapping) else value if isinstance(value, tuple | list) else ()
     return [tensor for item in items for tensor in tensors_in(item)]
 
 
@@ -99,7 +118,7 @@ def record_jointly(name: str, result: Array, inputs: Sequence[Any], rule: Rule, 
     """Record an op whose `rule(grad, *saved)` returns the gradients of all its inputs together."""
     output = record(name, result, *[(source, _pick, position) for position, source in enumerate(inputs)])
     if output._node is not None:
-        output._node.prepare = [None, rule, *[SavedOutput(output) if value is OUTPUT else value for value in saved]]
+        output._node.prepare = [None, rule, *[saved_output(output) if value is OUTPUT else value for value in saved]]
     return output
 
 
@@ -111,7 +130,7 @@ def record_outputs(name: str, outputs: Sequence[Tensor], inputs: Sequence[Any], 
     hub = record_jointly(name, outputs[0]._array, inputs, rule)._node
     if hub is not None:
         positions = {id(output): position for position, output in enumerate(outputs)}
-        hub.prepare = [None, rule, *[SavedOutput(x, positions[id(x)]) if id(x) in positions else x for x in saved]]
+        hub.prepare = [None, rule, *[saved_output(x, positions[id(x)]) if id(x) in positions else x for x in saved]]
         for position, output in enumerate(outputs):
             output._node = _output_node(hub, position, output._array)
 

@@ -2,13 +2,13 @@
 
 from .cpu.buffers import empty
 from .cpu.convolution import convolve, convolve_transposed, weight_gradient
-from .cpu.copies import assign, copy, expand, full, restride, row_major, row_major_copy
+from .cpu.copies import assign, copy, copy_with_strides, expand, full, restride, row_major, row_major_copy, same_view
 from .cpu.elementwise import add_into, apply, evaluate, update
-from .cpu.gather import check_range, sum_into, take
+from .cpu.gather import add_at, check_range, sum_into, take
 from .cpu.images import for_convolution
 from .cpu.pooling import max_pool, max_pool_transposed, sum_pool, sum_pool_transposed
 from .cpu.products import for_many_products, matmul
-from .cpu.reductions import reduce, running_sum
+from .cpu.reductions import deviation, reduce, running_sum
 from .cpu.rows import evaluate_rows
 from .cpu.threads import get_num_threads, set_num_threads
 from .quiet import quietly
@@ -29,10 +29,57 @@ from .types import (
 )
 
 __all__ = [
-    "DOT", "GENERAL", "LARGEST", "PER_COLUMN", "PER_ROW", "PLUS_TRANSPOSE", "SMALLEST", "SUM", "SYMMETRIC", "WHOLE",
-    "Distinct", "Formula", "RowFormula", "Window", "Windows", "add_into", "apply", "assign", "broadcast_shape",
-    "check_range", "convolve", "convolve_transposed", "copy", "empty", "evaluate", "evaluate_rows", "expand",
-    "for_convolution", "for_many_products", "full", "get_num_threads", "inverse_order", "is_distinct", "matmul",
-    "max_pool", "max_pool_transposed", "quietly", "reduce", "restride", "row_major", "row_major_copy", "running_sum",
-    "set_num_threads", "sum_into", "sum_pool", "sum_pool_transposed", "take", "update", "weight_gradient",
+    "DOT",
+    "GENERAL",
+    "LARGEST",
+    "PER_COLUMN",
+    "PER_ROW",
+    "PLUS_TRANSPOSE",
+    "SMALLEST",
+    "SUM",
+    "SYMMETRIC",
+    "WHOLE",
+    "Distinct",
+    "Formula",
+    "RowFormula",
+    "Window",
+    "Windows",
+    "add_at",
+    "add_into",
+    "apply",
+    "assign",
+    "broadcast_shape",
+    "check_range",
+    "convolve",
+    "convolve_transposed",
+    "copy",
+    "copy_with_strides",
+    "deviation",
+    "empty",
+    "evaluate",
+    "evaluate_rows",
+    "expand",
+    "for_convolution",
+    "for_many_products",
+    "full",
+    "get_num_threads",
+    "inverse_order",
+    "is_distinct",
+    "matmul",
+    "max_pool",
+    "max_pool_transposed",
+    "quietly",
+    "reduce",
+    "restride",
+    "row_major",
+    "row_major_copy",
+    "running_sum",
+    "same_view",
+    "set_num_threads",
+    "sum_into",
+    "sum_pool",
+    "sum_pool_transposed",
+    "take",
+    "update",
+    "weight_gradient",
 ]  # fmt: skip

@@ -1,7 +1,9 @@
 """Arithmetic on shapes and strides."""
 
 import functools
+import itertools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +26,16 @@ def memory_order(strides: Shape) -> list[int]:
 
 def inverse_order(order: list[int] | Shape) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
+
+
+def blocks(shape: Shape, strides: Shape, most: int) -> Iterator[tuple[Any, ...]]:
+    """Indices that cut an array into pieces of at most that many elements, along its outermost axes."""
+    steps = list(shape)
+    for axis in reversed(memory_order(strides)):
+        steps[axis] = max(1, min(shape[axis], most))
+        most //= shape[axis]
+    cuts = [[slice(i, i + step) for i in range(0, size, step)] for size, step in zip(shape, steps)]
+    return itertools.product(*cuts, [...])
 
 
 def expanded_strides(array: Array, shape: Shape) -> Shape:

@@ -9,7 +9,7 @@ import numpy as np
 from .. import backend
 from ..autograd.record import record
 from ..tensor import Tensor
-from .arguments import expect_float
+from .arguments import expect_float, setting
 from .pointwise import Fused, pointwise
 from .unary import exactly, unary
 
@@ -76,7 +76,7 @@ class Activation:
 
     def __call__(self, x: Tensor, *numbers: float) -> Tensor:
         expect_float(self.name, x)
-        operands: tuple[Any, ...] = x, *map(float, numbers)
+        operands: tuple[Any, ...] = x, *[setting(f"a setting of {self.name}", number) for number in numbers]
         return pointwise(self.name, self.forward, operands, (x, self.backward, *operands))
 
 
@@ -97,6 +97,9 @@ leaky_relu = Activation(
     "leaky_relu",
     lambda xp, x, slope: xp.where(x > 0, x, x * slope),
     lambda xp, grad, x, slope: xp.where(x > 0, grad, grad * slope),
+)
+negative_part = Activation(
+    "negative_part", lambda xp, x: xp.where(x > 0, 0, x), lambda xp, grad, x: xp.where(x > 0, 0, grad)
 )
 hardtanh = Activation(
     "hardtanh",
@@ -127,7 +130,7 @@ _softplus_grad = Fused(lambda xp, grad, x, beta, limit: xp.where(beta * x > limi
 def softplus(x: Tensor, beta: float, limit: float) -> Tensor:
     """log(1 + exp(beta x)) / beta, and x itself where beta x exceeds the limit."""
     expect_float("softplus", x)
-    beta, limit = float(beta), float(limit)
+    beta, limit = setting("beta", beta), setting("threshold", limit)
     rest = backend.apply(np.log1p, backend.evaluate(_decay, [x._array, beta]))
     return record(
         "softplus", backend.evaluate(_softplus, [x._array, rest, beta, limit]), (x, _softplus_grad, x, beta, limit)

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from ..autograd.record import is_recorded
 from ..backend.types import Shape
 from ..tensor import Tensor
 
@@ -59,3 +60,16 @@ def expect_float(name: str, tensor: Tensor) -> None:
 def expect_choice(name: str, value: object, *choices: object) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but got {value!r}")
+
+
+def expect_constant(name: str, *values: object) -> None:
+    """For arguments that get no gradient."""
+    if is_recorded(*values):
+        raise RuntimeError(f"{name} is not differentiable, but got a tensor that requires grad: detach() it")
+
+
+def setting(name: str, value: Any) -> float:
+    """A number that configures an op."""
+    if type(value) is not float:
+        expect_constant(name, value)
+    return float(value)

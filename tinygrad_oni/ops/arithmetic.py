@@ -10,7 +10,7 @@ from ..autograd.record import OUTPUT, identity
 from ..backend.types import Shape
 from ..tensor import Tensor
 from .activations import sigmoid
-from .arguments import expect_choice
+from .arguments import expect_choice, expect_constant
 from .casting import Operand, Promoted, promote, promote_all, promote_to_tensors
 from .in_place import in_place
 from .pointwise import Fused, pointwise, zero
@@ -32,6 +32,8 @@ _add_scaled = Fused(lambda xp, a, b, alpha: a + alpha * b)
 def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """input + alpha * other."""
     a, b = promote(input, other)
+    if type(alpha) is not int:
+        expect_constant("alpha", alpha)
     if alpha == 1:
         return pointwise("add", np.add, (a, b), (a, identity), (b, identity))
     if not _is_float(a):
@@ -45,7 +47,7 @@ def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
 @method("sub", "__sub__")
 def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """input - alpha * other."""
-    if alpha != 1:
+    if type(alpha) is not int or alpha != 1:
         return add(input, other, alpha=-alpha)
     a, b = promote(input, other)
     return pointwise("sub", np.subtract, (a, b), (a, identity), (b, neg))
@@ -209,6 +211,7 @@ def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
 @method()
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 * tensor2."""
+    expect_constant("value", value)
     c, a, b = promote_all(input, tensor1, tensor2 if value == 1 else tensor2 * value)
     edges = (c, identity), (a, _factor_grad, b, _shape(a)), (b, _factor_grad, a, _shape(b))
     return pointwise("addcmul", _add_scaled, (c, a, b), *edges)

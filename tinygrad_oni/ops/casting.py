@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import backend, dtypes
 from ..autograd.record import identity, record
+from ..backend.shapes import memory_order
 from ..backend.types import Array, DType, Scalar
 from ..conversion import to_array
 from ..devices import check_device, device
@@ -88,15 +89,25 @@ def clone(input: Tensor) -> Tensor:
 
 
 def keep_visible_layout(output: Tensor, operands: tuple[Any, ...]) -> Tensor:
-    """A result that follows the layout of a permuted view shows that layout, as it does in PyTorch."""
-    if not output._array.flags.c_contiguous and any(isinstance(x, Tensor) and not is_contiguous(x) for x in operands):
-        output._own_storage().aliased = True
+    """As in PyTorch, a result shows the layout of a permuted view if that is its first operand of full size."""
+    array = output._array
+    for x in () if array.flags.c_contiguous else operands:
+        if isinstance(x, Tensor) and x._array.shape == array.shape and (order := _axis_order(x._array)) is not None:
+            if not is_contiguous(x) and order == _axis_order(array):
+                output._own_storage().whole = array
+            break
     return output
+
+
+def _axis_order(array: Array) -> list[int] | None:
+    """That of the axes in memory, or None for an expanded array."""
+    axes = [axis for axis in memory_order(array.strides) if array.shape[axis] != 1]
+    return axes if all(array.strides[axis] for axis in axes) else None
 
 
 @method()
 def is_contiguous(self: Tensor) -> bool:
-    return self._storage is None or not self._storage.aliased or self._array.flags.c_contiguous
+    return self._storage is None or self._storage.whole is None or self._array.flags.c_contiguous
 
 
 @method()

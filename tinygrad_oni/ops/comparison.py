@@ -30,6 +30,7 @@ def _binary(name: str, ufunc: np.ufunc, *operators: str, in_place_operators: tup
     op.__name__ = op.__qualname__ = name
     op.__doc__ = f"Elementwise {ufunc.__name__}."
     if operators:
+        operator.__name__ = operators[0]
         method(*operators)(operator)
     return in_place(*in_place_operators)(method()(op))
 

@@ -11,7 +11,7 @@ from ..backend.types import Array, DType
 from ..conversion import can_share, to_array
 from ..devices import DeviceLike, check_device
 from ..tensor import Size, Tensor, wrap
-from .arguments import new_shape
+from .arguments import expect_constant, new_shape
 from .casting import as_operand
 from .registry import method
 
@@ -51,6 +51,7 @@ def like(input: Tensor, options: Options) -> Options:
 
 def number(value: Any) -> Any:
     operand = as_operand(value)
+    expect_constant("a constructor", operand)
     return operand.item() if isinstance(operand, Tensor) else operand
 
 
@@ -68,7 +69,7 @@ def from_numpy(array: Array) -> Tensor:
         return tensor(array)
     result = wrap(array.view(dtype, np.ndarray))
     storage = result._own_storage()
-    storage.aliased = storage.seen_by_numpy = True
+    storage.whole, storage.seen_by_numpy = result._array, True
     return result
 
 

@@ -1,7 +1,9 @@
 """Reading and writing along one dimension at a tensor of indices."""
 
+import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,7 @@ from ..tensor import Tensor, wrap
 from .arguments import axis_of, expect_choice, expect_tensors
 from .casting import Operand, as_operand, as_tensor_of, clone
 from .comparison import as_mask
-from .in_place import in_place
-from .indexing import Key, picked, put, sliced, summed_into
+from .indexing import Key, add_at, picked, put, sliced
 from .registry import method, numpy_names
 from .views import broadcast_tensors, reshape
 
@@ -95,26 +96,39 @@ def _scattered_values(name: str, x: Tensor, index: Tensor, src: Operand) -> Tens
     return sliced(src, tuple(map(slice, shape)))
 
 
-@in_place()
+def _on_a_copy(write: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The form of an in-place op that leaves its input alone."""
+
+    @functools.wraps(write, assigned=())
+    def op(input: Tensor, *arguments: Any, **options: Any) -> Tensor:
+        return write(clone(input), *arguments, **options)
+
+    op.__name__ = op.__qualname__ = write.__name__.removesuffix("_")
+    op.__doc__ = f"`{write.__name__}` on a copy."
+    return method()(op)
+
+
 @method()
-def scatter(
+def scatter_(
     input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None, reduce: str | None = None
 ) -> Tensor:
-    """A copy with out[i, index[i, j]] = src[i, j], for dim 1. With reduce="add", the values are added."""
+    """input[i, index[i, j]] = src[i, j], for dim 1. With reduce="add", the values are added."""
     expect_choice("reduce", reduce, None, "add")
     x = _at_least_1d(input)
     key, values = (
         _gather_key("scatter", x, dim, index),
         _scattered_values("scatter", x, index, value if src is None else src),
     )
-    result = x + summed_into(values.expand(index.shape or 1), key, x.shape) if reduce else put(clone(x), key, values)
-    return result if input.ndim else clone(reshape(result, ()))
+    add_at(x, key, values.expand(index.shape or 1)) if reduce else put(x, key, values)
+    return input
 
 
-@in_place()
 @method()
-def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    return scatter(input, dim, index, src, reduce="add")
+def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    return scatter_(input, dim, index, src, reduce="add")
+
+
+scatter, scatter_add = _on_a_copy(scatter_), _on_a_copy(scatter_add_)
 
 
 def _select_key(name: str, x: Tensor, dim: int, index: Tensor) -> Key:
@@ -131,10 +145,9 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return result if input.ndim else reshape(result, ())
 
 
-@in_place()
 @method()
-def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
-    """A copy with alpha * source[i] added to out[index[i]], for dim 0."""
+def index_add_(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
+    """Add alpha * source[i] to input[index[i]], for dim 0."""
     x, values = _at_least_1d(input), _at_least_1d(source)
     key = _select_key("index_add", x, dim, index)
     expected = (*x.shape[: len(key) - 1], index.numel(), *x.shape[len(key) :])
@@ -142,7 +155,11 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
         raise RuntimeError(
             f"index_add needs a {x.dtype} source of shape {expected}, but got {values.dtype} {values.shape}"
         )
-    return input.add(reshape(summed_into(values, key, x.shape), input.shape), alpha=alpha)
+    add_at(x, key, values if alpha == 1 else values.new_zeros(()).add(values, alpha=alpha))
+    return input
+
+
+index_add = _on_a_copy(index_add_)
 
 
 @method()

@@ -8,7 +8,7 @@ import numpy as np
 from .. import backend
 from ..autograd.aliasing import check_writable, record_view, record_write
 from ..autograd.mode import state
-from ..autograd.record import Deferred, record
+from ..autograd.record import Deferred, identity, record
 from ..backend.types import Array, Shape
 from ..tensor import Tensor
 from .casting import Operand, as_operand, as_tensor_of
@@ -135,6 +135,13 @@ def put(target: Tensor, key: Key, source: Tensor) -> Tensor:
         raise RuntimeError(f"a value of shape {source.shape} cannot be written to places of shape {places}") from None
     record_write("index_put", target, (target, _erased, key), (source, _surviving_grad, key))
     return target
+
+
+def add_at(target: Tensor, key: Key, values: Tensor) -> None:
+    """`target[key] += values`, where a place that is named twice gets both."""
+    check_writable(target, values)
+    backend.add_at(target._array, key, values._array)
+    record_write("index_add", target, (target, identity), (values, picked, key))
 
 
 def _surviving_grad(grad: Tensor, key: Key) -> Tensor:

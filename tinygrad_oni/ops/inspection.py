@@ -1,14 +1,12 @@
 """What Python and NumPy can ask of a tensor: sizes, values, text and copies."""
 
-import copy
 from typing import Any
 
 import numpy as np
 
-from .. import backend, dtypes
+from .. import dtypes
 from ..backend.types import Array
-from ..conversion import to_array
-from ..tensor import Tensor, wrap
+from ..tensor import Tensor
 from .arguments import axis_of
 from .registry import method
 
@@ -118,28 +116,3 @@ def _represent(self: Tensor) -> str:
     if self.requires_grad:
         notes.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
     return f"tensor({', '.join([text, *notes])})"
-
-
-def _rebuild(kind: type[Tensor], array: Array, requires_grad: bool) -> Tensor:
-    tensor = wrap(to_array(array))
-    tensor.__class__ = kind
-    return tensor.requires_grad_(requires_grad)
-
-
-def _attributes(tensor: Tensor) -> dict[str, Any]:
-    return {name: value for name, value in vars(tensor).items() if name != "_frozen_leaf"}
-
-
-@method("__reduce__")
-def _reduce(self: Tensor) -> tuple[Any, ...]:
-    return _rebuild, (type(self), self._array, self.requires_grad), _attributes(self) or None
-
-
-@method("__deepcopy__")
-def _deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
-    if not self.is_leaf:
-        raise RuntimeError("only a leaf tensor can be deep-copied: use clone() or detach() on a computed one")
-    twin = memo[id(self)] = _rebuild(type(self), self._array, self.requires_grad)
-    twin._grad = None if self._grad is None else wrap(backend.row_major_copy(self._grad._array))
-    vars(twin).update(copy.deepcopy(_attributes(self), memo))
-    return twin

@@ -9,7 +9,7 @@ from ..autograd.mode import state
 from ..autograd.record import Deferred, Input, identity, record
 from ..backend.types import Array, Shape
 from ..tensor import Tensor, wrap
-from .arguments import expect_tensors
+from .arguments import expect_tensors, setting
 from .arithmetic import mul
 from .casting import Operand, as_operand
 from .in_place import in_place
@@ -159,17 +159,17 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return unsqueeze(input, 1) * vec2
 
 
-@in_place()
+@in_place(elementwise=False)
 @method()
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * mat1 @ mat2."""
     _check_ranks("addmm", mat1, mat2, 2, 2)
-    return product(mat1, mat2, False, False, alpha, input, beta)
+    return product(mat1, mat2, False, False, setting("alpha", alpha), input, setting("beta", beta))
 
 
-@in_place()
+@in_place(elementwise=False)
 @method()
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`addmm` for batches of matrices."""
     _check_ranks("baddbmm", batch1, batch2, 3, 3)
-    return product(batch1, batch2, False, False, alpha, input, beta)
+    return product(batch1, batch2, False, False, setting("alpha", alpha), input, setting("beta", beta))

@@ -10,6 +10,7 @@ from ..autograd.record import record_jointly
 from ..backend import PER_COLUMN, WHOLE
 from ..backend.types import Array, Shape
 from ..tensor import Tensor, wrap
+from .arguments import setting
 from .casting import Promoted
 from .pointwise import Fused, FusedRows
 from .reductions import centered, dot_over, sum_over
@@ -48,7 +49,7 @@ def standardize_rows(
     x: Tensor, eps: float, scale: Promoted = 1.0, shift: Promoted = 0.0, center: bool = True
 ) -> Tensor:
     """scale (x - mean) / sqrt(variance + eps) + shift. The scale and the shift are vectors or numbers."""
-    x, numbers = x.contiguous(), (1 / (x._array.shape[-1] or 1), float(eps))
+    x, numbers = x.contiguous(), (1 / (x._array.shape[-1] or 1), setting("eps", eps))
     forward, backward = _CENTERED if center else _UNCENTERED
     (result,) = forward.values(x, scale, shift, *numbers)
     return record_jointly("normalize", result, (x, scale, shift), _row_rule, backward, x, scale, *numbers)

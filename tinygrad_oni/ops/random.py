@@ -1,20 +1,22 @@
 """Random tensors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 
 from .. import backend, dtypes
+from ..autograd.aliasing import check_writable
+from ..backend.shapes import blocks
 from ..backend.types import Array, DType, Shape
 from ..generator import Generator, default_generator
 from ..tensor import Tensor, wrap
 from .arguments import expect_float, new_shape
 from .casting import Operand, promote_to_tensors
-from .creation import Options, construct, like
+from .creation import Options, construct, empty_like, like
 from .extremes import topk
-from .in_place import copy_
+from .in_place import BLOCK, copy_
 from .registry import method
 
 __all__ = [
@@ -25,13 +27,25 @@ __all__ = [
 _FLOAT64 = dtypes.float64.dtype
 
 
-def _floats(distribution: str, shape: Shape, generator: Generator | None, options: Options) -> Tensor:
-    def draw(dtype: DType) -> Any:
-        if dtype.kind != "f":
-            raise RuntimeError(f"{distribution} random numbers need a float dtype, but got {dtypes.OURS[dtype]}")
-        return getattr(generator or default_generator, distribution)(math.prod(shape), dtype).reshape(shape)
+def _draw(distribution: str, values: Array, generator: Generator | None) -> Array:
+    """Fill a row-major array."""
+    if values.dtype.kind != "f":
+        raise RuntimeError(f"{distribution} random numbers need a float dtype, but got {dtypes.OURS[values.dtype]}")
+    getattr(generator or default_generator, f"fill_{distribution}")(values.reshape(-1))
+    return values
 
-    return construct(draw, dtypes.or_default(None), **options)
+
+def _floats(distribution: str, shape: Shape, generator: Generator | None, options: Options) -> Tensor:
+    return construct(
+        lambda dtype: _draw(distribution, backend.empty(shape, dtype), generator), dtypes.or_default(None), **options
+    )
+
+
+def _redrawn(self: Tensor, distribution: str, generator: Generator | None, scale: float, shift: float) -> Tensor:
+    check_writable(self)
+    draws = self.detach() if self._array.flags.c_contiguous else wrap(backend.empty(self.shape, self._array.dtype))
+    _draw(distribution, draws._array, generator)
+    return copy_(self, draws.mul_(scale).add_(shift))
 
 
 def rand(
@@ -67,10 +81,16 @@ def randint(
     if low >= high:
         raise RuntimeError(f"randint needs low < high, but got {low} and {high}")
     shape, span = new_shape((size,)), int(high) - int(low)
-    offsets = (generator or default_generator).words(math.prod(shape), wide=span >= 2**28) % np.uint64(span)
-    return construct(
-        lambda dtype: (offsets.view(np.int64) + int(low)).astype(dtype).reshape(shape), dtypes.int64.dtype, **options
-    )
+
+    def draw(dtype: DType) -> Array:
+        values = backend.empty((math.prod(shape),), dtype)
+        for start in range(0, len(values), BLOCK):
+            piece = values[start : start + BLOCK]
+            offsets = (generator or default_generator).words(len(piece), wide=span >= 2**28) % np.uint64(span)
+            piece[:] = offsets.view(np.int64) + int(low)
+        return values.reshape(shape)
+
+    return construct(draw, dtypes.int64.dtype, **options)
 
 
 def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Unpack[Options]) -> Tensor:
@@ -102,49 +122,55 @@ def normal(
         size, options = backend.broadcast_shape(mean.shape, std.shape), like(mean, options)
     if not np.all(np.asarray(std) >= 0):
         raise RuntimeError("a standard deviation cannot be negative")
-    return (randn(size, generator=generator, **options) * std + mean).requires_grad_(requires_grad)
+    return randn(size, generator=generator, **options).mul_(std).add_(mean).requires_grad_(requires_grad)
 
 
-def _coin_flips(chances: Array, generator: Generator | None) -> Tensor:
-    if not ((chances >= 0) & (chances <= 1)).all():
-        raise RuntimeError("probabilities must lie between 0 and 1")
-    return wrap(
-        np.asarray(
-            (generator or default_generator).uniform(chances.size, chances.dtype).reshape(chances.shape) < chances
-        )
-    )
+def _in_order(self: Tensor, draw: Callable[[tuple[Any, ...], Shape], Any]) -> Tensor:
+    """Overwrite piece by piece in row-major order, with `draw(key, shape)`, which spares large temporaries."""
+    check_writable(self)
+    array = self._array
+    for key in blocks(array.shape, tuple(range(array.ndim, 0, -1)), BLOCK) if array.size else ():
+        backend.assign(piece := array[key], draw(key, piece.shape)._array)
+    return copy_(self, wrap(array))
 
 
 @method()
 def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
     """1 with each element's probability, and otherwise 0."""
     expect_float("bernoulli", input)
-    return _coin_flips(input._array, generator).type_as(input)
+    return bernoulli_(empty_like(input), input, generator=generator)
 
 
 @method()
 def bernoulli_(self: Tensor, p: float | Tensor = 0.5, *, generator: Generator | None = None) -> Tensor:
     chances = p._array if isinstance(p, Tensor) else np.array(p, float)
-    return copy_(self, _coin_flips(np.broadcast_to(chances, self.shape), generator))
+    if not (chances.min(initial=0) >= 0 and chances.max(initial=0) <= 1):
+        raise RuntimeError("probabilities must lie between 0 and 1")
+    chances = np.broadcast_to(chances, self.shape)
+    return _in_order(
+        self, lambda key, shape: rand(shape, generator=generator, dtype=chances.dtype) < wrap(chances[key])
+    )
 
 
 @method()
 def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     if a > b:
         raise RuntimeError(f"uniform_ needs a <= b, but got {a} and {b}")
-    return copy_(self, rand_like(self, generator=generator) * (b - a) + a)
+    return _redrawn(self, "uniform", generator, b - a, a)
 
 
 @method()
 def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
-    return copy_(self, normal(mean, std, self.shape, generator=generator, dtype=self.dtype))
+    if not std >= 0:
+        raise RuntimeError("a standard deviation cannot be negative")
+    return _redrawn(self, "normal", generator, std, mean)
 
 
 @method()
 def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     if lambd <= 0:
         raise RuntimeError(f"exponential_ needs a positive rate, but got {lambd}")
-    return copy_(self, (-rand(self.shape, generator=generator, dtype=_FLOAT64)).log1p() / -lambd)
+    return _in_order(self, lambda _, shape: (-rand(shape, generator=generator, dtype=_FLOAT64)).log1p() / -lambd)
 
 
 @method()
@@ -154,7 +180,7 @@ def random_(
     """Integers as from `randint`. Without bounds, an int64 tensor gets any that are not negative."""
     if low is None and self.dtype is not dtypes.int64:
         raise RuntimeError(f"random_ needs bounds for a {self.dtype} tensor")
-    return copy_(self, randint(2**63 if low is None else low, high, self.shape, generator=generator))
+    return _in_order(self, lambda _, shape: randint(2**63 if low is None else low, high, shape, generator=generator))
 
 
 @method()

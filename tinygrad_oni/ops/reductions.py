@@ -156,7 +156,7 @@ def _deviations(
         correction = 1 if unbiased is None else int(unbiased)
     axes = axes_of(dim, input.ndim)
     expect_float("a variance", input)
-    return centered(input, axes), axes, builtins.max(0, count(input, axes) - correction)
+    return centered(input, axes), axes, float(builtins.max(0, count(input, axes) - correction))
 
 
 @method()
@@ -171,7 +171,12 @@ def var(
 ) -> Tensor:
     """The variance, dividing by N - correction. The correction is 1 unless `unbiased` is False."""
     deviations, axes, freedom = _deviations(input, dim, unbiased, correction)
-    return squares_over(deviations, axes, reduced_shape(input._array.shape, axes, keepdim), float(freedom))
+    result = backend.deviation(deviations._array, axes, freedom, squared=True)
+    return record(
+        "var",
+        result.reshape(reduced_shape(input.shape, axes, keepdim)),
+        (deviations, _squares_rule, axes, deviations, freedom),
+    )
 
 
 @method()
@@ -186,7 +191,16 @@ def std(
 ) -> Tensor:
     """The square root of `var`."""
     deviations, axes, freedom = _deviations(input, dim, unbiased, correction)
-    return euclidean_length(deviations, axes, keepdim) / math.sqrt(freedom)
+    result = backend.deviation(deviations._array, axes, freedom, squared=False)
+    return record(
+        "std",
+        result.reshape(reduced_shape(input.shape, axes, keepdim)),
+        (deviations, _std_grad, axes, deviations, freedom, OUTPUT),
+    )
+
+
+def _std_grad(grad: Tensor, axes: Shape, deviations: Tensor, freedom: float, std: Tensor) -> Tensor:
+    return _euclidean_grad(grad / freedom, axes, deviations, std)
 
 
 def var_mean(

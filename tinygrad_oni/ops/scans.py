@@ -16,7 +16,7 @@ from .registry import method, numpy_names
 __all__ = ["cumprod", "cumsum", "prod"]
 
 
-@in_place()
+@in_place(elementwise=False)
 @method()
 @numpy_names
 def cumsum(input: Tensor, dim: int, *, dtype: dtypes.DTypeLike | None = None) -> Tensor:
@@ -28,7 +28,7 @@ def _running_sum(x: Tensor, axis: int, backwards: bool) -> Tensor:
     return record("cumsum", backend.running_sum(x._array, axis, backwards), (x, _running_sum, axis, not backwards))
 
 
-@in_place()
+@in_place(elementwise=False)
 @method()
 @numpy_names
 def cumprod(input: Tensor, dim: int, *, dtype: dtypes.DTypeLike | None = None) -> Tensor:

@@ -61,22 +61,42 @@ def minimum(input: Operand, other: Operand) -> Tensor:
 
 
 _clamp = Fused(lambda xp, x, low, high: xp.minimum(xp.maximum(x, low), high))
-_inside_grad = Fused(lambda xp, grad, x, low, high: xp.where((x >= low) & (x <= high), grad, 0))
-_low_grad = Fused(lambda xp, grad, x, low, high: xp.where((x < low) & (low < high), grad, 0))
-_high_grad = Fused(lambda xp, grad, x, low, high: xp.where((x > high) | (high < low), grad, 0))
+_strictly_inside_grad = Fused(lambda xp, grad, x, low, high: xp.where((x <= low) | (x >= high) | (x != x), 0, grad))
+
+
+def _tied_share(xp: Any, grad: Any, wins: Any, tied: Any, low: Any, high: Any) -> Any:
+    return xp.where(tied & (low < high), grad / 2, xp.where(wins, grad, 0))
+
+
+_inside_grad = Fused(
+    lambda xp, grad, x, low, high: xp.where(
+        (x < low) | (x > high), 0, xp.where(((x == low) | (x == high)) & (low < high), grad / 2, grad)
+    )
+)
+_low_grad = Fused(lambda xp, grad, x, low, high: _tied_share(xp, grad, (x < low) & (low <= high), x == low, low, high))
+_high_grad = Fused(
+    lambda xp, grad, x, low, high: _tied_share(xp, grad, (x > high) | (high < low), x == high, low, high)
+)
 
 
 @in_place("clip_")
 @method("clamp", "clip")
 def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """At a bound that is a number the gradient is 0. A bound that is a tensor shares it with the input."""
     if min is None and max is None:
         raise RuntimeError("clamp needs at least one of min and max")
-    x, *given = promote_all(input, *[bound for bound in (min, max) if bound is not None])
-    if isinstance(x, Tensor) and not x.dtype.is_floating_point:
-        x = x if min is None else maximum(x, given[0])
-        return x if max is None else minimum(x, given[-1])
-    operands: tuple[Promoted, ...] = x, -np.inf if min is None else given[0], np.inf if max is None else given[-1]
-    rules = _inside_grad, _low_grad, _high_grad
+    x, *bounds = promote_all(input, *[bound for bound in (min, max) if bound is not None])
+    if not any(isinstance(bound, Tensor) for bound in bounds):
+
+        def filled_in(low: float, high: float) -> tuple[Promoted, ...]:
+            return x, low if min is None else bounds[0], high if max is None else bounds[-1]
+
+        # Nothing compares true with a NaN, so even an infinite input is inside a missing bound.
+        edge = x, _strictly_inside_grad, *filled_in(np.nan, np.nan)
+        return pointwise("clamp", _clamp, filled_in(-np.inf, np.inf), edge)
+    if min is None or max is None:
+        return minimum(x, bounds[0]) if min is None else maximum(x, bounds[0])
+    operands, rules = (x, *bounds), (_inside_grad, _low_grad, _high_grad)
     return pointwise("clamp", _clamp, operands, *[(source, rule, *operands) for source, rule in zip(operands, rules)])
 
 

@@ -66,14 +66,14 @@ def _up_to(input: Tensor, diagonal: int) -> Array:
     return np.tri(input.shape[-2], input.shape[-1], diagonal, bool)
 
 
-@in_place()
+@in_place(elementwise=False)
 @method()
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeros above that diagonal."""
     return masked_fill(input, wrap(~_up_to(input, diagonal)), 0)
 
 
-@in_place()
+@in_place(elementwise=False)
 @method()
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeros below that diagonal."""

@@ -50,12 +50,32 @@ def _overwrite(tensors: Sequence[Tensor], values: Sequence[Array]) -> None:
 @contextlib.contextmanager
 def displaced(inputs: Sequence[Tensor], offset: Array) -> Iterator[None]:
     """Move the tensors in place, so that they keep their strides and a module sees its parameters move."""
-    originals = [x._array.copy() for x in inputs]
+    originals, stamps = [x._array.copy() for x in inputs], [x._own_storage().written for x in inputs]
     try:
         _overwrite(inputs, [np.asarray(x + shift) for x, shift in zip(originals, _pieces(offset, inputs))])
         yield
     finally:
         _overwrite(inputs, originals)
+        for x, stamp in zip(inputs, stamps):  # graphs that saved them before are sound again
+            x._own_storage().written = stamp
+
+
+def recorded_form_differs(outputs: Sequence[Tensor], variables: Sequence[Tensor], upstream: Array) -> str | None:
+    """Rules may take another way under `create_graph`. This says where the two gradients differ, if they do."""
+    fast, recorded = (
+        flat_values(pull_back(outputs, variables, split_like(upstream, outputs), retain_graph=True, create_graph=mode))
+        for mode in (False, True)
+    )
+    is_coarse = any(x._array.dtype == np.float32 for x in (*outputs, *variables))
+    size = np.abs(fast[np.isfinite(fast)]).max(initial=0) + np.abs(upstream).max(initial=0)
+    wrong = np.flatnonzero(~quietly(np.isclose, recorded, fast, 0, size * (1e-3 if is_coarse else 1e-7), True))
+    if not len(wrong):
+        return None
+    number, element = locate(wrong[0], variables)
+    return (
+        f"the gradient of variable {number}{list(element)} is {fast[wrong[0]]:.6g}, "
+        f"but {recorded[wrong[0]]:.6g} with create_graph=True"
+    )
 
 
 def one_hot(size: int, position: int, value: float = 1.0) -> Array:
@@ -86,10 +106,10 @@ def gradcheck(
     raise_exception: bool = True,
 ) -> bool:
     """Check every entry of the Jacobian of `func(*inputs)`, for the float64 inputs that require grad."""
-    arguments = [
-        x.detach().clone().requires_grad_() if isinstance(x, Tensor) and not x.is_leaf else x for x in as_tuple(inputs)
-    ]
+    arguments = as_tuple(inputs)
     variables = differentiable(arguments)
+    if any(0 in x._array.strides and x.numel() > 1 and not x.is_contiguous() for x in variables):
+        raise RuntimeError("gradcheck cannot move one element of an expanded input alone: clone() it")
     if not variables:
         raise ValueError("gradcheck needs at least one input that requires grad")
     outputs = float_outputs(func(*arguments))
@@ -130,6 +150,12 @@ def gradgradcheck(func: Function, inputs: Any, grad_outputs: Any = None, **optio
         grad_outputs = split_like(
             np.random.default_rng(0).uniform(-1, 1, flat_values(outputs).size), outputs, requires_grad=True
         )
+
+    outputs, upstream = float_outputs(func(*arguments)), flat_values(as_tuple(grad_outputs))
+    if finding := recorded_form_differs(outputs, differentiable(arguments), upstream):
+        if options.get("raise_exception", True):
+            raise GradcheckError(finding)
+        return False
 
     def gradient(*values: Any) -> tuple[Tensor, ...]:
         own, upstream = values[: len(arguments)], values[len(arguments) :]

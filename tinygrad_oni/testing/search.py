@@ -17,7 +17,15 @@ from ..generator import default_generator
 from ..nn import Module
 from ..tensor import Size, Tensor
 from .guessing import guess_inputs, input_count
-from .jacobians import GradcheckError, differentiable, flat_values, float_outputs, locate, split_like
+from .jacobians import (
+    GradcheckError,
+    differentiable,
+    flat_values,
+    float_outputs,
+    locate,
+    recorded_form_differs,
+    split_like,
+)
 from .slopes import Mismatch, Slopes
 from .strategies import tensors
 
@@ -84,6 +92,8 @@ class _Search:
             slopes = Slopes(evaluate, list(names), upstream, *tolerances)
             try:
                 mismatch = slopes.find_mismatch(rng)
+                if order < self.order and not mismatch:  # the next order starts from the recorded gradient
+                    difference = recorded_form_differs(float_outputs(evaluate()), list(names), upstream)
             except Exception as error:
                 finding = [f"backward raised {type(error).__name__}: {error}"]
                 raise GradcheckError(self._report(order, finding, arguments)) from error
@@ -91,6 +101,8 @@ class _Search:
             if mismatch:
                 raise GradcheckError(self._report(order, _describe(mismatch, names, weights), arguments))
             if order < self.order:
+                if difference:
+                    raise GradcheckError(self._report(order + 1, [difference], arguments))
                 given = split_like(upstream, outputs, requires_grad=True)
                 evaluate = functools.partial(_gradient, evaluate, list(names), given)
                 names |= {x: f"the upstream gradient of output {place}" for place, x in enumerate(given)}

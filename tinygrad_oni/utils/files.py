@@ -14,13 +14,18 @@ DRAFT_SUFFIX = ".partial"
 def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A path to write to, whose file replaces `path` at the end. Until then, only this user can read it."""
     target = Path(path).resolve()  # through a symbolic link, as open() would go
+    is_stream = os.path.exists(path) and not os.path.isfile(path)  # a pipe or a device must stay what it is
     try:
-        with tempfile.TemporaryDirectory(DRAFT_SUFFIX, ".", target.parent) as folder:
+        with tempfile.TemporaryDirectory(DRAFT_SUFFIX, ".", None if is_stream else target.parent) as folder:
             draft = Path(folder, "draft")
             draft.touch()
             mode = (target if target.is_file() else draft).stat().st_mode
             yield draft
             with draft.open("r+b") as file:
+                if is_stream:
+                    with open(path, "wb") as stream:
+                        shutil.copyfileobj(file, stream)
+                    return
                 os.fsync(file.fileno())
             draft.chmod(mode)
             draft.replace(target)

@@ -1,9 +1,12 @@
 """`save` and `load`, on safetensors. The format is described in docs/saving.md."""
 
 import contextlib
+import io
 import json
 import os
 import re
+import zlib
+from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -20,7 +23,7 @@ from .files import drafting
 
 FORMAT_VERSION = 1
 MAX_DEPTH = 100
-_METADATA_KEY = "tinygrad_oni"
+_METADATA_KEY, _CHECKSUM_KEY = "tinygrad_oni", "tinygrad_oni.crc32"
 _STORED = {
     "F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2",
     "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1", "U8": "u1", "BOOL": "u1",
@@ -42,12 +45,12 @@ def _describe(value: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> An
             {"array": name} if isinstance(value, np.ndarray) else {"tensor": name, "requires_grad": value.requires_grad}
         )
     if isinstance(value, Mapping):
-        return {
-            "dict": [
-                [_describe(key, (*path, "key"), arrays), _describe(item, (*path, key), arrays)]
-                for key, item in value.items()
-            ]
-        }
+        pairs = [
+            [_describe(key, (*path, "key"), arrays), _describe(x, (*path, key), arrays)] for key, x in value.items()
+        ]
+        if (versions := getattr(value, "_metadata", None)) is None:
+            return {"dict": pairs}
+        return {"dict": pairs, "metadata": _describe(versions, (*path, "_metadata"), arrays)}
     if isinstance(value, list | tuple):
         kind = "list" if isinstance(value, list) else "tuple"
         return {kind: [_describe(item, (*path, index), arrays) for index, item in enumerate(value)]}
@@ -66,6 +69,10 @@ def _rebuild(description: Any, arrays: dict[str, Array]) -> Any:
             return wrap(arrays.pop(name)).requires_grad_(requires_grad)
         case {"array": str(name)}:
             return arrays.pop(name)
+        case {"dict": list(pairs), "metadata": versions}:
+            state = OrderedDict(_rebuild({"dict": pairs}, arrays))
+            state._metadata = _rebuild(versions, arrays)  # type: ignore[attr-defined]
+            return state
         case {"dict": list(pairs)}:
             return {_rebuild(key, arrays): _rebuild(item, arrays) for key, item in pairs}
         case {"list": list(items)}:
@@ -77,13 +84,30 @@ def _rebuild(description: Any, arrays: dict[str, Array]) -> Any:
     return description
 
 
+def _checksum(contents: str, arrays: dict[str, Array]) -> str:
+    total = zlib.crc32(contents.encode())
+    for name, array in sorted(arrays.items()):
+        total = zlib.crc32(array, zlib.crc32(json.dumps([name, array.dtype.name, array.shape]).encode(), total))
+    return f"{total:08x}"
+
+
+def _write_all(file: IO[bytes], content: bytes) -> None:
+    """An unbuffered file may take only a part, and say how much."""
+    done = 0
+    while done < len(content):
+        count = file.write(memoryview(content)[done:] if done else content)
+        if not count and (count == 0 or isinstance(file, io.RawIOBase)):
+            raise OSError(f"the file took only {done} of {len(content)} bytes")
+        done += len(content) if count is None else count
+
+
 def save(obj: Any, f: File) -> None:
     """Write tensors, arrays, numbers and strings, nested in dicts, lists and tuples. A path is replaced atomically."""
     arrays: dict[str, Array] = {}
     contents = json.dumps({"version": FORMAT_VERSION, "data": _describe(obj, (), arrays)})
-    metadata = {_METADATA_KEY: contents, "format": "pt"}
+    metadata = {_METADATA_KEY: contents, _CHECKSUM_KEY: _checksum(contents, arrays), "format": "pt"}
     if not isinstance(f, str | os.PathLike):
-        f.write(safetensors.numpy.save(arrays, metadata))
+        _write_all(f, safetensors.numpy.save(arrays, metadata))
         return
     with drafting(f) as draft:
         try:
@@ -122,7 +146,9 @@ def _read(f: File) -> tuple[dict[str, Array], dict[str, str] | None]:
 
 def _parse(f: File) -> Any:
     arrays, metadata = _read(f)
-    contents = (metadata or {}).get(_METADATA_KEY)
+    contents, checksum = map((metadata or {}).get, (_METADATA_KEY, _CHECKSUM_KEY))
+    if checksum is not None and checksum != _checksum(contents or "", arrays):
+        raise ValueError("it is damaged: its contents do not have the checksum that was saved with them")
     if contents is None:
         return {name: wrap(array) for name, array in arrays.items()}
     saved = json.loads(contents)

@@ -81,9 +81,9 @@ class _Shelf:
 
 
 def _larger_block(wanted: _Shelf) -> tuple[_Shelf, mmap.mmap] | None:
-    """An idle block that is not much too large. Only for large arrays is the search worth its time."""
+    """An idle block that is not much too large, as the array may be kept. Only large ones repay the search."""
     for size, shelf in sorted(_shelves.items()) if wanted.size >= _HUGE_PAGE else ():
-        if wanted.size < size <= 4 * wanted.size:
+        if wanted.size < size <= wanted.size * 5 // 4:
             with contextlib.suppress(IndexError):
                 return shelf, shelf.idle.pop().pages
     return None

@@ -46,7 +46,8 @@ def _copy_into(target: Array, source: Array) -> None:
 
 def assign(target: Array, source: Array) -> None:
     """`target[...] = source`, with broadcasting and casting. The two may overlap."""
-    _copy_into(target, source.copy() if np.may_share_memory(target, source) else source)
+    if source is not target:
+        _copy_into(target, source.copy() if np.may_share_memory(target, source) else source)
 
 
 def copy(array: Array, dtype: DType | None = None) -> Array:
@@ -82,7 +83,7 @@ def full(shape: Shape, value: Scalar, dtype: DType) -> Array:
 
 def restride(array: Array, shape: Shape, strides: Shape) -> Array:
     """A writable view of the same memory, from the same first element."""
-    if array.flags.c_contiguous and array.size:
+    if array.flags.c_contiguous and array.size and min(strides, default=0) >= 0:
         return np.ndarray(shape, array.dtype, array, 0, strides)
     return np.lib.stride_tricks.as_strided(array, shape, strides)
 
@@ -90,3 +91,18 @@ def restride(array: Array, shape: Shape, strides: Shape) -> Array:
 def expand(array: Array, shape: Shape) -> Array:
     """`np.broadcast_to` for a shape that is known to fit, writable and several times as quick."""
     return restride(array, shape, expanded_strides(array, shape))
+
+
+def copy_with_strides(array: Array) -> Array:
+    """A copy that has the same gaps too."""
+    low, high = np.lib.array_utils.byte_bounds(array)
+    memory = empty(((high - low) // array.itemsize,), array.dtype)
+    result = restride(memory[(array.ctypes.data - low) // array.itemsize :], array.shape, array.strides)
+    copy_elements(array, result)
+    return result
+
+
+def same_view(view: Array, original: Array, twin: Array) -> Array:
+    """The view of `twin` that `view` is of `original`. Those two have the same strides."""
+    first = np.lib.stride_tricks.as_strided(twin, (2,), (view.ctypes.data - original.ctypes.data,))[1:]
+    return np.lib.stride_tricks.as_strided(first, view.shape, view.strides)

@@ -36,14 +36,21 @@ def sum_into(values: Array, key: tuple[Any, ...], shape: Shape) -> Array:
     total = full(shape, 0, values.dtype)
     if is_distinct(key):
         total[key] = values
-    elif len(key) == 1 and values.size >= SMALLEST_COMPILED and values.dtype in KERNEL_DTYPES:
+    else:
+        add_at(total, key, values)
+    return total
+
+
+def add_at(total: Array, key: tuple[Any, ...], values: Array) -> None:
+    """Add each value at its place in `key`."""
+    shape, dense = total.shape, total.flags.c_contiguous
+    values = values.copy() if np.may_share_memory(total, values) else values
+    by_indices = dense and values.size and all(type(item) is np.ndarray and item.dtype != bool for item in key)
+    if by_indices and len(key) == 1 and values.size >= SMALLEST_COMPILED and values.dtype in KERNEL_DTYPES:
         rows, values = (key[0] % shape[0]).ravel(), row_major(expand(values, key[0].shape + shape[1:]))
         _add_rows[values.dtype](current_team().board, values, rows, total, math.prod(shape[1:]))
-    elif (
-        len(key) == len(shape) and values.size and all(type(item) is np.ndarray and item.dtype != bool for item in key)
-    ):
+    elif by_indices and len(key) == len(shape):
         places = np.ravel_multi_index(key, shape, "wrap")  # NumPy has a quick loop only for one axis
         quietly(np.add.at, total.ravel(), places.ravel(), expand(values, places.shape).ravel())
     else:
         quietly(np.add.at, total, key, values)
-    return total

@@ -6,10 +6,10 @@ import numpy as np
 
 from ..quiet import QUIET
 from ..shapes import reduction_plan
-from ..types import DOT, LARGEST, SMALLEST, SUM, Array, Shape
+from ..types import DOT, LARGEST, SMALLEST, SUM, Array, Formula, Shape
 from .buffers import empty
-from .copies import row_major, row_major_copy
-from .elementwise import apply
+from .copies import copy, row_major, row_major_copy
+from .elementwise import apply, evaluate
 from .loader import KERNEL_DTYPES, Kernels
 from .threads import current_team
 
@@ -18,6 +18,9 @@ _UFUNCS: dict[int, np.ufunc] = {SUM: np.add, LARGEST: np.maximum, SMALLEST: np.m
 SMALLEST_COMPILED = 256
 ROWS_PER_CHUNK = 128
 RUN_PER_CHUNK = 8192
+SAFE_SQUARES = 1e-30, 1e38  # a float32 sum outside these may have lost terms to underflow or overflow
+
+_variance = Formula(lambda xp, squares, total, count, freedom: xp.maximum(squares - total / count * total, 0) / freedom)
 
 _reduce_chunks = Kernels("reduce", "reduce_chunks")
 _running_sum = Kernels("rows", "running_sum")
@@ -44,6 +47,21 @@ def reduce(kind: int, x: Array, axes: Shape, y: Array | None = None) -> Array:
         kernel(board, kind, x, y, out, outer, length, inner, chunk, step)
         x, kind, step = out, SUM if kind == DOT else kind, 1
     return x if plan[1] is None else x.transpose(plan[1])
+
+
+def deviation(x: Array, axes: Shape, freedom: float, squared: bool) -> Array:
+    """The standard deviation, or its square, of values from which their mean has been subtracted.
+
+    That mean was rounded, which at a large offset leaves them a mean of their own.
+    """
+    total, squares = reduce(SUM, x, axes), reduce(DOT, x, axes, x)
+    if (
+        x.dtype == np.float32
+        and not SAFE_SQUARES[0] < squares.min(initial=1) <= squares.max(initial=1) < SAFE_SQUARES[1]
+    ):
+        return copy(deviation(copy(x, np.dtype(np.float64)), axes, freedom, squared), x.dtype)
+    variance = evaluate(_variance, [squares, total, x.size / (total.size or 1) or 1.0, freedom])
+    return variance if squared else apply(np.sqrt, variance)
 
 
 def sum_of_parts(parts: Array) -> Array:

@@ -1,8 +1,9 @@
 """Data sets, and loading them in batches."""
 
-from .datasets import Dataset, IterableDataset, Subset, TensorDataset, random_split
+from .collation import default_collate, default_convert
+from .datasets import ChainDataset, ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
 from .distributed import DistributedSampler
-from .loader import DataLoader, default_collate
+from .loader import DataLoader
 from .samplers import (
     BatchSampler,
     RandomSampler,
@@ -11,9 +12,12 @@ from .samplers import (
     SubsetRandomSampler,
     WeightedRandomSampler,
 )
+lazy from .workers import get_worker_info
 
 __all__ = [
     "BatchSampler",
+    "ChainDataset",
+    "ConcatDataset",
     "DataLoader",
     "Dataset",
     "DistributedSampler",
@@ -26,5 +30,7 @@ __all__ = [
     "TensorDataset",
     "WeightedRandomSampler",
     "default_collate",
+    "default_convert",
+    "get_worker_info",
     "random_split",
 ]

@@ -102,11 +102,11 @@ class BatchSampler(Sampler[list[Any]]):
         self.sampler, self.batch_size, self.drop_last = sampler, batch_size, drop_last
 
     def __iter__(self) -> Iterator[list[Any]]:
-        items = iter(self.sampler)
-        while len(batch := list(itertools.islice(items, self.batch_size))) >= (
-            self.batch_size if self.drop_last else 1
-        ):
-            yield batch
+        for batch in itertools.batched(self.sampler, self.batch_size, strict=False):
+            if len(batch) == self.batch_size or not self.drop_last:
+                yield list(batch)
+            if len(batch) < self.batch_size:  # some samplers start again when they are asked once more
+                return
 
     def __len__(self) -> int:
         return (len(self.sampler) + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size  # type: ignore[arg-type]
