@@ -93,7 +93,7 @@ class Ours(Eager):
         for values, stride in zip(workload.parameters(), workload.strides()):
             outputs, inputs, *_ = values["weight"].shape
             layer = nn.Conv2d(inputs, outputs, 3, stride, 1) if stride else nn.Linear(inputs, outputs)
-            layer = nn.to_oni(layer, center=True) if "gain" in values else layer
+            layer = nn.to_oni(layer, iterations=ITERATIONS, scale=SCALE, center=True) if "gain" in values else layer
             layer.load_state_dict({name: oni.tensor(value) for name, value in values.items()})
             pooling = [nn.AdaptiveAvgPool2d(1), nn.Flatten()] if workload.image and not stride else []
             model.extend([*([nn.ReLU()] if layers else []), *pooling, layer])

@@ -10,6 +10,7 @@ import tinygrad_oni as oni
 from tinygrad_oni import Tensor, optim
 from tinygrad_oni.backend.types import Array
 from tinygrad_oni.nn import functional as F
+from tinygrad_oni.nn.oni import ONILayer
 from tinygrad_oni.nn.parallel import DistributedDataParallel
 from tinygrad_oni.viz.plots import singular_values_by_layer
 
@@ -26,10 +27,14 @@ class Classifier(Stateful):
 
     parts = "model", "optimizer", "schedule"
 
-    def __init__(self, recipe: Recipe, data: Dataset, seed: int) -> None:
+    def __init__(self, recipe: Recipe, data: Dataset, seed: int, *, centre_first: bool = True) -> None:
+        """The paper centres its first layer too, which hides an input's mean from the whole network."""
         oni.manual_seed(seed)
         self.recipe, self.data, self.seed, self.batch_size = recipe, data, seed, recipe.batch_size
         self.model = recipe.model(data.shape, len(data.classes))
+        self.first_oni_layer = next((layer for layer in self.model if isinstance(layer, ONILayer)), None)
+        if self.first_oni_layer:
+            self.first_oni_layer.center = centre_first
         self.replica = DistributedDataParallel(self.model) if ranks.count() > 1 else self.model
         self.optimizer = recipe.make_optimizer(self.model)
         self.schedule = optim.lr_scheduler.MultiStepLR(self.optimizer, recipe.milestones, gamma=0.2)
@@ -37,6 +42,11 @@ class Classifier(Stateful):
     @property
     def settings(self) -> dict[str, Any]:
         return {"recipe": self.recipe.name, **asdict(self.recipe), "seed": self.seed, "data": self.data.fingerprint}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if self.first_oni_layer:  # so it was in runs of 0.1.0. Later states say for themselves
+            self.first_oni_layer.center = True
+        super().load_state_dict(state)
 
     def checkpoint_in(self, folder: Path) -> Checkpoint:
         return Checkpoint(folder, self.settings)

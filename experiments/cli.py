@@ -137,7 +137,7 @@ def _demo(options: argparse.Namespace) -> None:
 def _train(options: argparse.Namespace) -> None:
     recipe = options.kind(**{field.name: getattr(options, field.name) for field in dataclasses.fields(options.kind)})
     data = any_kind.load(options.data) if options.data else (cifar10 if options.kind is VGG else fashion_mnist).load()
-    task = Classifier(recipe, data, options.seed)
+    task = Classifier(recipe, data, options.seed, centre_first=False)
     options.out = claim_folder(options.out, recipe.name, options.resume) if ranks.is_first() else Path()
     train(task, options.epochs or recipe.epochs, options.out)
 

@@ -33,7 +33,8 @@ def make_discriminator(width: int, channels: int, iterations: int | None) -> nn.
     def constrained(layer: nn.Module) -> nn.Module:
         if iterations is None:
             return nn.utils.spectral_norm(layer)
-        return nn.to_oni(layer, iterations=iterations, scale=1, learnable_gain=False)
+        is_wide = len(layer.weight) < layer.weight[0].numel()  # centring would cost any other a rank
+        return nn.to_oni(layer, iterations=iterations, scale=1, learnable_gain=False, center=is_wide)
 
     model = nn.Sequential()
     for inputs, outputs in pairwise([channels, 2 * width, 4 * width, 8 * width]):

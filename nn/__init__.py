@@ -33,9 +33,8 @@ from .oni import (
     ONIConv2d as ONIConv2d,
     ONIConvTranspose2d as ONIConvTranspose2d,
     ONILinear as ONILinear,
-    to_oni as to_oni,
-    to_plain as to_plain,
 )
+from .oni_conversion import to_oni as to_oni, to_plain as to_plain
 from .parameter import Buffer as Buffer, Parameter as Parameter
 from .recurrent import (
     GRU as GRU,

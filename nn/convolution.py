@@ -13,6 +13,11 @@ from .functional.geometry import Sizes, per_axis
 from .linear import Affine
 
 
+def swap_channels(weight: Tensor, groups: int) -> Tensor:
+    """A kernel with the inputs and outputs of each group exchanged."""
+    return weight.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1)
+
+
 class _Convolution(Affine):
     _rank: ClassVar[int]
     _function: ClassVar[Callable[..., Tensor]]
@@ -68,13 +73,19 @@ class _Forward(_Convolution):
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self._applied_weight(), self.bias)
 
+    def _margins(self) -> list[int]:
+        """The padding, as `pad` takes it."""
+        if isinstance(self.padding, str):
+            spans = [(size - 1) * dilation for size, dilation in zip(self.kernel_size, self.dilation)]
+            totals = spans if self.padding == "same" else [0] * self._rank
+        else:
+            totals = [2 * margin for margin in self.padding]
+        return [margin for total in reversed(totals) for margin in (total // 2, total - total // 2)]
+
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding: Sizes | str = self.padding
-        if self.padding_mode != "zeros" and padding != "valid":
-            spans = [(size - 1) * dilation for size, dilation in zip(self.kernel_size, self.dilation)]
-            totals = spans if isinstance(self.padding, str) else [2 * margin for margin in self.padding]
-            margins = [margin for total in reversed(totals) for margin in (total // 2, total - total // 2)]
-            input, padding = F.pad(input, margins, self.padding_mode), 0
+        if self.padding_mode != "zeros":
+            input, padding = F.pad(input, self._margins(), self.padding_mode), 0
         return type(self)._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
 
@@ -103,7 +114,7 @@ class _Transposed(_Convolution):
         super().__init__((in_channels, out_channels // groups, *self.kernel_size), out_channels, bias, device, dtype)
 
     def _as_rows(self, weight: Tensor) -> Tensor:
-        return weight.unflatten(0, (self.groups, -1)).transpose(1, 2).flatten(0, 1)
+        return swap_channels(weight, self.groups)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """Several output sizes lead to the same input size. `output_size` chooses one, in place of `output_padding`."""

@@ -204,7 +204,7 @@ def _loads_in_its_own_way(module: Stateful) -> bool:
 
 @contextlib.contextmanager
 def _undone_on_error(root: Stateful) -> Iterator[None]:
-    holders = [x for m in root.modules() for x in (vars(m), m._parameters, m._buffers, m._modules)]
+    holders = [x for m in root.modules() for x in (vars(m), m._parameters, m._buffers, m._modules, m._computed)]
     contents, began = [dict(holder) for holder in holders], tick()
     values = [(tensor, tensor.detach().clone()) for tensor in (*root.parameters(), *root.buffers())]
     extras = [

@@ -1,6 +1,7 @@
 """Update rules, as PyTorch's classes and as CS231n's functions."""
 
 from . import lr_scheduler
+from .muon import Muon
 from .optimizer import Optimizer
 from .optimizers import SGD, Adagrad, Adam, AdamW, RMSprop
 from .rules import adam, rmsprop, sgd, sgd_momentum
@@ -10,6 +11,7 @@ __all__ = [
     "Adagrad",
     "Adam",
     "AdamW",
+    "Muon",
     "Optimizer",
     "RMSprop",
     "adam",

@@ -77,8 +77,8 @@ class Optimizer:
         if not names.keys().isdisjoint(_parameters(self.param_groups)):
             raise ValueError("some parameters appear in more than one parameter group")
         group = param_group | {name: value for name, value in self.defaults.items() if name not in param_group}
-        self._check_group(group)
-        param_group.update(group, params=list(names))
+        self._check_group(group := group | {"params": list(names)})
+        param_group.update(group)
         if any(names.values()):
             param_group["param_names"] = list(names.values())
         self.param_groups.append(param_group)

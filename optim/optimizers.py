@@ -4,11 +4,11 @@ from tinygrad_oni import Tensor, full_like
 from tinygrad_oni.backend.types import Array
 
 from . import kernels
-from .fused import FusedOptimizer, State, Update, settings
+from .built_in import BuiltInOptimizer, State, Update, settings
 from .optimizer import Group, Params
 
 
-class SGD(FusedOptimizer):
+class SGD(BuiltInOptimizer):
     """Stochastic gradient descent, optionally with momentum or Nesterov's momentum."""
 
     _buffers = ("momentum_buffer",)
@@ -48,7 +48,7 @@ class SGD(FusedOptimizer):
         return update
 
 
-class RMSprop(FusedOptimizer):
+class RMSprop(BuiltInOptimizer):
     """Divides each gradient by the root of a moving average of its square."""
 
     _buffers = "square_avg", "grad_avg", "momentum_buffer"
@@ -90,7 +90,7 @@ class RMSprop(FusedOptimizer):
         return update
 
 
-class Adagrad(FusedOptimizer):
+class Adagrad(BuiltInOptimizer):
     """Divides each gradient by the root of the sum of its squares so far."""
 
     _buffers = ("sum",)
@@ -124,7 +124,7 @@ class Adagrad(FusedOptimizer):
         return update
 
 
-class Adam(FusedOptimizer):
+class Adam(BuiltInOptimizer):
     """Steps by a moving average of the gradient, divided by the root of one of its square."""
 
     _buffers = "exp_avg", "exp_avg_sq", "max_exp_avg_sq"

@@ -1,6 +1,7 @@
-"""Each example gives the same numbers with only its import changed."""
+"""The examples run. Those that PyTorch can run give the same numbers with only the import changed."""
 
 import re
+import runpy
 
 import pytest
 from helpers import ROOT, plain
@@ -29,3 +30,14 @@ def test_resnet18s_logits_match_pytorchs(capsys, torch):
         pytest.skip(f"the weights cannot be downloaded: {error}")
     ours, theirs = (plain(run("resnet18.py", library, capsys)[1]["logits"]) for library in ("tinygrad_oni", "torch"))
     assert abs(ours - theirs).max() < 1e-3
+
+
+def test_only_the_orthogonal_rnn_learns_to_copy():
+    accuracy = runpy.run_path(str(ROOT / "examples/copy_task.py"))["accuracy_after_training"]
+    assert (accuracy("ONI", 60, 120) > 0.9, accuracy("plain", 60, 120) < 0.3) == (True, True)
+
+
+def test_the_classifier_is_certified():
+    example = runpy.run_path(str(ROOT / "examples/certified_classifier.py"))
+    bound, accuracies = example["certified_accuracies"](example["fashion_mnist"].load_sample(), epochs=1)
+    assert (0.97 < bound < 1.031, accuracies[0] > accuracies[2] > 0.3) == (True, True)

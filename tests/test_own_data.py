@@ -1,10 +1,13 @@
 """Users' own data: .npz files and folders of images."""
 
+import json
+
 import numpy as np
 import pytest
 from helpers import random
 from PIL import Image
 
+from tinygrad_oni.experiments import load_model
 from tinygrad_oni.experiments.cli import main
 from tinygrad_oni.experiments.data.any_kind import load
 from tinygrad_oni.experiments.errors import RunError
@@ -118,3 +121,13 @@ def test_both_recipes_train_on_what_suits_them(tmp_path, monkeypatch, capsys):
     commands = ["mlp --data pets", "vgg --g 1 --k 1 --data pets", "mlp --data table.npz", "vgg --data table.npz"]
     assert [main(f"train {command} --epochs 1".split()) for command in commands] == [0, 0, 0, 1]
     assert "vgg needs images" in capsys.readouterr().err
+
+
+def test_train_can_tell_dark_images_from_bright_ones(tmp_path):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 2, 400)
+    np.savez(tmp_path / "days.npz", x=rng.random((400, 6, 6)) + 2 * labels[:, None, None], y=labels)
+    options = f"--data {tmp_path}/days.npz --out {tmp_path}/run --depth 3 --width 16 --batch-size 20 --epochs 3"
+    main(["train", "mlp", *options.split()])
+    assert json.loads((tmp_path / "run/metrics.json").read_text())["epochs"][-1]["test_accuracy"] > 0.95
+    assert [layer.center for layer in load_model(tmp_path / "run").model[1::2]] == [False, True, True]

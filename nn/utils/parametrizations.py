@@ -1,4 +1,4 @@
-"""Weight norm and spectral norm, as parametrizations."""
+"""ONI, weight norm and spectral norm, as parametrizations."""
 
 import functools
 from typing import Any
@@ -7,11 +7,52 @@ import tinygrad_oni as torch
 from tinygrad_oni import Tensor, no_grad
 
 from .. import functional as F
-from ..convolution import _Transposed
+from ..convolution import _Convolution, _Transposed, swap_channels
 from ..module import Module
+from ..oni_weight import SETTINGS, ONIWeight
 from .parametrize import register_parametrization
 
 WARM_UP_ITERATIONS = 15
+
+
+class ONI(ONIWeight):
+    """Orthogonalizes a weight of this module, with an ONI layer's keywords. It does so once for each change."""
+
+    _printed = SETTINGS
+
+    def __init__(self, module: Module, name: str, **settings: Any) -> None:
+        if not isinstance(weight := getattr(module, name, None), Tensor):
+            raise ValueError(f"{type(module).__name__} has no parameter or buffer {name!r}")
+        is_kernel = isinstance(module, _Convolution) and name == "weight"
+        self.groups, self.is_transposed = (
+            module.groups if is_kernel else 1,
+            is_kernel and isinstance(module, _Transposed),
+        )
+        self._configure(weight, **settings)
+
+    def _as_rows(self, weight: Tensor) -> Tensor:
+        return swap_channels(weight, self.groups) if self.is_transposed else weight
+
+    def forward(self, z: Tensor) -> Tensor:
+        weight: Tensor = self._once(z, self._whole)[0]
+        return weight
+
+    def right_inverse(self, weight: Tensor) -> Tensor:
+        return weight
+
+
+def oni[Layer: Module](
+    module: Layer,
+    name: str = "weight",
+    *,
+    iterations: int | None = None,
+    tolerance: float = 0.01,
+    center: bool = False,
+    groups: int = 1,
+) -> Layer:
+    """Make the weight `orthogonalize(original)`. Gates or projections that are stacked in it each want a group."""
+    settings = {"iterations": iterations, "tolerance": tolerance, "center": center, "oni_groups": groups}
+    return register_parametrization(module, name, ONI(module, name, scale=1.0, learnable_gain=False, **settings))
 
 
 class _WeightNorm(Module):

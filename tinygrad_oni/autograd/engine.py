@@ -26,6 +26,13 @@ class FreedGraphError(RuntimeError):
     """An earlier backward pass has let go of what this one needs."""
 
 
+def modified_error(node: Node, what: str) -> RuntimeError:
+    return RuntimeError(
+        f"{what} that {node.name} saved for its gradient has been modified by an inplace operation "
+        "or an optimizer step: change a clone, or call backward first"
+    )
+
+
 def _refuse(node: Node) -> Tensor:
     raise FreedGraphError(
         f"trying to backward through the graph a second time, but what {node.name} saved has been "
@@ -83,11 +90,8 @@ class BackwardPass:
         for value in saved:
             if isinstance(value, Tensor):
                 if value._storage is not None and value._storage.written > node.time:
-                    raise RuntimeError(
-                        f"a tensor of shape {value.shape} that {node.name} saved for its gradient has been modified "
-                        "by an inplace operation or an optimizer step: change a clone, or call backward first"
-                    )
-                if not self.keep_graph:
+                    raise modified_error(node, f"a tensor of shape {value.shape}")
+                if not (self.keep_graph or node.is_reused):
                     edge[2:] = [_FREED]
             elif type(value) is Absent:
                 saved = [x.restore(node) if x is value else x for x in saved]

@@ -30,8 +30,9 @@ class scope:
     def __init__(self, name: str, repeats: int | None = None) -> None:
         self.name, self.repeats = name, repeats
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Self:
         state.scope = state.scope, self
+        return self
 
     def __exit__(self, *exception: object) -> None:
         state.scope = state.scope and state.scope[0]

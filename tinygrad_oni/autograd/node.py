@@ -39,6 +39,7 @@ class Node:
         "dtype",
         "edges",
         "hooks",
+        "is_reused",
         "name",
         "notes",
         "owner",
@@ -60,6 +61,7 @@ class Node:
         self.prepare: Edge | None = None  # leads to no node: its result is the `grad` of the other edges
         self.owner: weakref.ref[Tensor] | None = None  # the tensor whose `.grad` this node fills
         self.hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None
+        self.is_reused = False  # by several graphs, so that a backward pass must not free what it saved
         self.notes: dict[str, Any] | None = None  # left by observers
 
     @property

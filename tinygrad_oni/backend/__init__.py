@@ -10,6 +10,7 @@ from .cpu.pooling import max_pool, max_pool_transposed, sum_pool, sum_pool_trans
 from .cpu.products import for_many_products, matmul
 from .cpu.reductions import deviation, reduce, running_sum
 from .cpu.rows import evaluate_rows
+from .cpu.spectra import eigenvalue_range
 from .cpu.threads import get_num_threads, set_num_threads
 from .quiet import quietly
 from .shapes import Distinct, Window, Windows, broadcast_shape, inverse_order, is_distinct
@@ -54,7 +55,7 @@ __all__ = [
     "convolve_transposed",
     "copy",
     "copy_with_strides",
-    "deviation",
+    "deviation", "eigenvalue_range",
     "empty",
     "evaluate",
     "evaluate_rows",

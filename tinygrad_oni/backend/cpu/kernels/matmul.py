@@ -37,7 +37,7 @@ def _my_batches(batches: int, part: int, parts: int) -> tuple[int, int, int, int
 
 
 @jit
-def _row_times_columns(
+def row_times_columns(
     columns: int, depth: int, a: Pointer, b: Matrix, c: Pointer, addend: Pointer, alpha: float, beta: float
 ) -> None:
     """One dense row against dense columns, four at a time. The tile would first have to transpose them all."""
@@ -86,7 +86,7 @@ def _matmul_part(
             for i in range(top, bottom):
                 row, side = corner(_matrix_at(a, batch), i, 0).data, corner(_matrix_at(b, batch), 0, left)
                 c, start = corner(_matrix_at(out, batch), i, left), corner(_matrix_at(addend, batch), i, left)
-                _row_times_columns(right - left, depth, row, side, c.data, start.data, alpha, beta)
+                row_times_columns(right - left, depth, row, side, c.data, start.data, alpha, beta)
             continue
         multiply(
             scratch_of(scratch, part, out.data),

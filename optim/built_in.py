@@ -1,4 +1,4 @@
-"""What the built-in optimizers share: each updates a parameter and its state in one pass over memory."""
+"""What the built-in optimizers share: checked settings and state, and a step that applies a rule to each parameter."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -27,7 +27,7 @@ def _refuse_differentiable(group: Group) -> None:
         raise ValueError("a step cannot be differentiable: write the update with tensor ops instead")
 
 
-class FusedOptimizer(Optimizer):
+class BuiltInOptimizer(Optimizer):
     """A subclass writes `_rule`, which reads a group's settings."""
 
     _buffers: ClassVar[tuple[str, ...]]  # the keys of its state that hold one value for each of the parameter's
