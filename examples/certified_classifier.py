@@ -11,15 +11,16 @@ from pathlib import Path
 import tinygrad_oni as torch
 from tinygrad_oni import nn
 from tinygrad_oni.experiments.data import fashion_mnist
+from tinygrad_oni.experiments.data.dataset import Dataset
 
 RADII = 0, 0.25, 0.5, 1.0  # in the 2-norm, for pixels from 0 to 1
 
 
-def certified_accuracies(data, epochs):
+def certified_accuracies(data: Dataset, epochs: int) -> tuple[float, list[float]]:
     torch.manual_seed(0)
     (x, y), (test_x, test_y) = ((torch.tensor(s.inputs) / 255, torch.tensor(s.labels)) for s in (data.train, data.test))
 
-    def layer(inputs, outputs):
+    def layer(inputs: int, outputs: int) -> nn.Module:
         return nn.ONILinear(inputs, outputs, scale=1, learnable_gain=False)
 
     # A slope of -1 makes the absolute value, which unlike ReLU keeps the gradient's length.

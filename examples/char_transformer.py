@@ -11,16 +11,18 @@ codes = torch.tensor([ALPHABET.index(letter) for letter in 2 * TEXT])
 
 
 class Writer(nn.Module):
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.letters, self.places = nn.Embedding(len(ALPHABET), WIDTH), nn.Embedding(CONTEXT, WIDTH)
         layer = nn.TransformerEncoderLayer(WIDTH, 4, 96, dropout=0.0, activation="gelu", batch_first=True)
         self.body, self.head = nn.TransformerEncoder(layer, 2), nn.Linear(WIDTH, len(ALPHABET))
 
-    def forward(self, tokens):
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         length = tokens.size(1)
         future = torch.ones(length, length, dtype=torch.bool).triu(1)
-        return self.head(self.body(self.letters(tokens) + self.places(torch.arange(length)), mask=future))
+        features = self.body(self.letters(tokens) + self.places(torch.arange(length)), mask=future)
+        scores: torch.Tensor = self.head(features)
+        return scores
 
 
 model = Writer()

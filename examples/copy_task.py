@@ -4,20 +4,20 @@ import math
 import sys
 
 import tinygrad_oni as torch
-from tinygrad_oni import nn
+from tinygrad_oni import Tensor, nn
 
 SYMBOLS, LENGTH, HIDDEN = 8, 5, 96
 BLANK, GO = SYMBOLS, SYMBOLS + 1
 
 
-def batch(size, delay):
+def batch(size: int, delay: int) -> tuple[Tensor, Tensor]:
     message = torch.randint(SYMBOLS, (LENGTH, size))
     inputs = torch.full((LENGTH + delay + LENGTH, size), BLANK)
     inputs[:LENGTH], inputs[-LENGTH - 1] = message, GO
     return nn.functional.one_hot(inputs, GO + 1).float() * (inputs != BLANK)[..., None], message
 
 
-def accuracy_after_training(kind, delay, steps):
+def accuracy_after_training(kind: str, delay: int, steps: int) -> float:
     torch.manual_seed(0)
     rnn, head = nn.RNN(GO + 1, HIDDEN, bias=False), nn.Linear(HIDDEN, SYMBOLS)
     recurrence, rest = rnn.weight_hh_l0, [rnn.weight_ih_l0, *head.parameters()]
@@ -28,7 +28,7 @@ def accuracy_after_training(kind, delay, steps):
     optimizer = torch.optim.Adam([{"params": [recurrence], "lr": 3e-4}, {"params": rest}], lr=3e-3)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
 
-    def scores_and_message(size):
+    def scores_and_message(size: int) -> tuple[Tensor, Tensor]:
         inputs, message = batch(size, delay)
         return head(math.sqrt(HIDDEN) * rnn(inputs)[0][-LENGTH:]), message
 
@@ -40,10 +40,10 @@ def accuracy_after_training(kind, delay, steps):
         optimizer.step()
         schedule.step()
     scores, message = scores_and_message(1000)
-    return (scores.argmax(-1) == message).float().mean().item()
+    return float((scores.argmax(-1) == message).float().mean())
 
 
 if __name__ == "__main__":
-    delay, steps = map(int, sys.argv[1:] or [1000, 400])
+    delay, steps = map(int, sys.argv[1:] or ["1000", "400"])
     for kind in "ONI", "plain", "orthogonal at the start":
         print(f"{kind}: {accuracy_after_training(kind, delay, steps):.1%} of symbols right after {delay} steps")

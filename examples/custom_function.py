@@ -1,16 +1,18 @@
 """An op with a hand-written backward, under test."""
 
+from typing import Any
+
 import tinygrad_oni as torch  # or: import torch
 
 
 class Swish(torch.autograd.Function):
     @staticmethod
-    def forward(ctx, x, beta):
+    def forward(ctx: Any, x: torch.Tensor, beta: torch.Tensor) -> torch.Tensor:
         ctx.save_for_backward(x, beta)
         return x * torch.sigmoid(beta * x)
 
     @staticmethod
-    def backward(ctx, grad):
+    def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         x, beta = ctx.saved_tensors
         gate = torch.sigmoid(beta * x)
         slope = gate * (1 - gate) * x

@@ -8,7 +8,7 @@ import numpy as np
 
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor, optim
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import NDArray
 from tinygrad_oni.nn import functional as F
 from tinygrad_oni.nn.oni import ONILayer
 from tinygrad_oni.nn.parallel import DistributedDataParallel
@@ -51,10 +51,10 @@ class Classifier(Stateful):
     def checkpoint_in(self, folder: Path) -> Checkpoint:
         return Checkpoint(folder, self.settings)
 
-    def epoch_order(self) -> Array:
+    def epoch_order(self) -> NDArray:
         return oni.randperm(len(self.data.train)).numpy()
 
-    def train_step(self, rows: Array) -> Metrics:
+    def train_step(self, rows: NDArray) -> Metrics:
         batch = self.data.train[rows]
         # Every rank draws the whole batch's random numbers, so the result does not depend on their number.
         mine = Split(crop_and_flip(batch.inputs) if self.recipe.augment else batch.inputs, batch.labels)[
@@ -76,7 +76,7 @@ class Classifier(Stateful):
             correct = sum(_correct(self.model(self.data.standardised(batch.inputs)), batch) for batch in batches)
         return {"test_accuracy": ranks.summed(correct)[0] / len(self.data.test)}
 
-    def hidden_spectra(self) -> dict[str, Array]:
+    def hidden_spectra(self) -> dict[str, NDArray]:
         """The singular values of each layer between the first and the last, by its number."""
         spectra = list(singular_values_by_layer(self.model).values())
         return {str(number): values for number, values in enumerate(spectra[1:-1], 2)}

@@ -8,7 +8,7 @@ import numpy as np
 
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import NDArray
 from tinygrad_oni.nn import functional as F
 from tinygrad_oni.ops.arguments import expect_choice
 
@@ -39,8 +39,8 @@ class FullyConnectedNet:
             raise ValueError(f"dropout_keep_ratio must be above 0 and at most 1, but got {dropout_keep_ratio}")
         self.dropout_keep_ratio, self.normalization, self.reg = dropout_keep_ratio, normalization, reg
         self.num_layers, self.dtype, self.seed = len(hidden_dims) + 1, dtype, seed
-        self.params: dict[str, Array] = {}
-        self.running: dict[str, Array] = {}  # batch norm's mean1, var1, ...
+        self.params: dict[str, NDArray] = {}
+        self.running: dict[str, NDArray] = {}  # batch norm's mean1, var1, ...
         random = self._random()
         for layer, (fan_in, fan_out) in enumerate(pairwise([input_dim, *hidden_dims, num_classes]), 1):
             self.params[f"W{layer}"] = (weight_scale * random.standard_normal((fan_in, fan_out))).astype(dtype)
@@ -67,7 +67,7 @@ class FullyConnectedNet:
             x = x.relu() if random is None else x.relu() * (random.random(x.shape) < keep) / keep
         return oni.addmm(params[f"b{self.num_layers}"], x, params[f"W{self.num_layers}"])
 
-    def loss(self, X: Array, y: Array | None = None) -> Any:
+    def loss(self, X: NDArray, y: NDArray | None = None) -> Any:
         """The scores (N, num_classes) or, with labels, the loss and its gradients, keyed like `params`."""
         x = oni.as_tensor(X, self.dtype)
         params = {

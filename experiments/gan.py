@@ -7,7 +7,7 @@ import numpy as np
 
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor, nn, no_grad, optim
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import NDArray
 from tinygrad_oni.nn import functional as F
 
 from .classifier import Classifier
@@ -42,7 +42,7 @@ def make_discriminator(width: int, channels: int, iterations: int | None) -> nn.
     return model.extend([nn.Flatten(), constrained(nn.Linear(8 * width * 16, 1))])
 
 
-def frechet_distance(a: Array, b: Array) -> float:
+def frechet_distance(a: NDArray, b: NDArray) -> float:
     """Between the Gaussians that fit two sets of rows."""
     first, second = np.cov(a, rowvar=False), np.cov(b, rowvar=False)
     overlap = np.sqrt(np.linalg.eigvals(first @ second).real.clip(0)).sum()
@@ -60,11 +60,11 @@ class Critic:
         self.real = self._features(self.data.test.inputs[:SCORED_IMAGES])
 
     @no_grad()
-    def _features(self, images: Array) -> Array:
+    def _features(self, images: NDArray) -> NDArray:
         batches = np.array_split(images, 1 + len(images) // 256)
         return np.concatenate([self.body(self.data.standardised(batch)).double().numpy() for batch in batches])
 
-    def score(self, images: Array) -> float:
+    def score(self, images: NDArray) -> float:
         return frechet_distance(self._features(images), self.real)
 
 
@@ -87,10 +87,10 @@ class GAN(Stateful):
             optim.Adam(model.parameters(), 2e-4, betas=(0.5, 0.999)) for model in (self.generator, self.discriminator)
         )
 
-    def epoch_order(self) -> Array:
+    def epoch_order(self) -> NDArray:
         return oni.randperm(len(self.data.train)).numpy()
 
-    def train_step(self, rows: Array) -> Metrics:
+    def train_step(self, rows: NDArray) -> Metrics:
         real, fake = (
             oni.from_numpy(self.data.train.inputs[rows]) / 127.5 - 1,
             self.generator(oni.randn(len(rows), NOISE)),
@@ -102,7 +102,7 @@ class GAN(Stateful):
         return losses | {"generator_loss": _improve(self.generator_optimizer, _loss(self.discriminator(fake), True))}
 
     @no_grad()
-    def samples(self, count: int) -> Array:
+    def samples(self, count: int) -> NDArray:
         """Images as bytes, from the same noise every time."""
         noise = oni.randn(count, NOISE, generator=oni.Generator().manual_seed(0))
         self.generator.eval()

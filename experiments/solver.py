@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_oni import optim
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import NDArray
 from tinygrad_oni.ops.arguments import expect_choice
 
 from .training import Diverged, Metrics, describe, fit
@@ -27,7 +27,7 @@ class Solver:
     def __init__(
         self,
         model: Any,
-        data: Mapping[str, Array],
+        data: Mapping[str, NDArray],
         update_rule: str = "sgd",
         optim_config: Mapping[str, Any] | None = None,
         lr_decay: float = 1.0,
@@ -69,7 +69,7 @@ class Solver:
         if self._best is not None:
             vars(self.model).update(copy.deepcopy(self._best))
 
-    def check_accuracy(self, X: Array, y: Array, num_samples: int | None = None, batch_size: int = 1000) -> float:
+    def check_accuracy(self, X: NDArray, y: NDArray, num_samples: int | None = None, batch_size: int = 1000) -> float:
         """The fraction that the model gets right, of all examples or of `num_samples` random ones."""
         if num_samples is not None and len(X) > num_samples:
             rows = np.random.choice(len(X), num_samples, replace=False)
@@ -92,12 +92,12 @@ class Solver:
 
     # The rest makes it a `training.Task`.
 
-    def epoch_order(self) -> Array:
+    def epoch_order(self) -> NDArray:
         if not self.val_acc_history:
             self._record_accuracies()
         return np.random.choice(len(self.X_train), max(len(self.X_train) // self.batch_size, 1) * self.batch_size)
 
-    def train_step(self, rows: Array) -> Metrics:
+    def train_step(self, rows: NDArray) -> Metrics:
         loss, grads = self.model.loss(self.X_train[rows], self.y_train[rows])
         params = self.model.params
         for name, value in params.items():

@@ -8,7 +8,7 @@ import numpy as np
 
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor, nn
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import NDArray
 
 from .classifier import Classifier
 from .errors import RunError
@@ -25,18 +25,18 @@ class Trained:
     model: nn.Sequential
     classes: tuple[str, ...]
     shape: tuple[int, ...]  # of one input: (channels, height, width), or (features,)
-    mean: Array
-    deviation: Array
+    mean: NDArray
+    deviation: NDArray
 
     @oni.no_grad()
-    def scores(self, inputs: Array) -> Tensor:
+    def scores(self, inputs: NDArray) -> Tensor:
         """For a batch of raw inputs, on the scale of the training data."""
         if np.shape(inputs)[1:] != self.shape:
             raise ValueError(f"this model needs a batch of inputs of shape {self.shape}, but got {np.shape(inputs)}")
         scores: Tensor = self.model((oni.tensor(inputs, dtype=oni.float32) - self.mean) / self.deviation)
         return scores
 
-    def predict(self, inputs: Array) -> list[str]:
+    def predict(self, inputs: NDArray) -> list[str]:
         return [self.classes[index] for index in self.scores(inputs).argmax(1).tolist()]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 import tinygrad_oni as oni
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import NDArray
 
 from . import ranks
 from .errors import RunError
@@ -26,10 +26,10 @@ class Task(Protocol):
 
     batch_size: int
 
-    def epoch_order(self) -> Array:
+    def epoch_order(self) -> NDArray:
         """The rows of the training set for one epoch."""
 
-    def train_step(self, rows: Array) -> Metrics:
+    def train_step(self, rows: NDArray) -> Metrics:
         """Learn from a batch, and return averages over it."""
 
     def end_epoch(self) -> Metrics: ...
@@ -61,7 +61,7 @@ class Progress:
     """Finished epochs, and how far the present one has come."""
 
     epochs: list[Metrics] = field(default_factory=list)
-    order: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    order: NDArray = field(default_factory=lambda: np.zeros(0, np.int64))
     done: int = 0
     sums: Metrics = field(default_factory=dict)
 

@@ -34,7 +34,8 @@ from .oni import (
     ONIConvTranspose2d as ONIConvTranspose2d,
     ONILinear as ONILinear,
 )
-from .oni_conversion import to_oni as to_oni, to_plain as to_plain
+from .oni_conversion import to_oni as to_oni
+from .oni_removal import to_plain as to_plain
 from .parameter import Buffer as Buffer, Parameter as Parameter
 from .recurrent import (
     GRU as GRU,

@@ -3,8 +3,6 @@
 import math
 from statistics import NormalDist
 
-import numpy as np
-
 import tinygrad_oni as oni
 from tinygrad_oni import Generator, Tensor, no_grad
 from tinygrad_oni.ops.arguments import expect_choice
@@ -126,8 +124,8 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     """Orthonormal rows, or columns if those are fewer. Trailing dimensions count as one."""
     if tensor.ndim < 2:
         raise ValueError(f"orthogonal_ needs at least 2 dimensions, but got shape {tensor.shape}")
-    gaussian = oni.randn(len(tensor), tensor.shape[1:].numel(), dtype=tensor.dtype, generator=generator).numpy()
+    gaussian = oni.randn(len(tensor), tensor.shape[1:].numel(), dtype=tensor.dtype, generator=generator)
     wide = gaussian.shape[0] < gaussian.shape[1]
-    q, r = np.linalg.qr(gaussian.T if wide else gaussian)
-    q *= gain * np.sign(np.diagonal(r))  # without the signs, QR favours some matrices
+    q, r = oni.linalg.qr(gaussian.T if wide else gaussian)
+    q = q * (gain * r.diagonal().sign())  # without the signs, QR favours some matrices
     return tensor.copy_((q.T if wide else q).reshape(tensor.shape))

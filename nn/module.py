@@ -9,6 +9,7 @@ from tinygrad_oni import dtypes, zeros_like
 from tinygrad_oni.autograd.api import clear_gradients
 from tinygrad_oni.autograd.handles import RemovableHandle, add_hook
 from tinygrad_oni.autograd.mode import no_grad, state
+from tinygrad_oni.backend.types import FLOATS
 from tinygrad_oni.devices import DeviceLike
 from tinygrad_oni.ops.casting import parse_to
 from tinygrad_oni.tensor import Tensor
@@ -141,7 +142,7 @@ class Module(Stateful):
     def to(self, *targets: Any, non_blocking: bool = False, **named: Any) -> Self:
         """Convert the float parameters and buffers."""
         dtype = parse_to(*targets, **named)
-        if dtype is not None and dtypes.to_numpy(dtype).kind != "f":
+        if dtype is not None and dtypes.to_numpy(dtype) not in FLOATS:
             raise TypeError(f"a module can only be converted to a float dtype, not {dtype}")
         return self._apply(lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor)
 
@@ -153,7 +154,7 @@ class Module(Stateful):
         return self._apply(lambda tensor: tensor.type(dst_type))
 
     def cpu(self) -> Self:
-        return self._apply(Tensor.cpu)  # type: ignore[attr-defined]
+        return self._apply(Tensor.cpu)
 
     def float(self) -> Self:
         return self._apply(lambda tensor: tensor.float() if tensor.is_floating_point() else tensor)

@@ -1,20 +1,23 @@
 """Layers whose weights are orthogonalized on every step."""
 
 import inspect
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor, no_grad
 from tinygrad_oni.autograd.record import is_recorded
+from tinygrad_oni.devices import DeviceLike
+from tinygrad_oni.dtypes import DTypeLike
 from tinygrad_oni.ops.newton import Factors
 
 from . import functional as F, init
 from .convolution import Conv1d, Conv2d, ConvTranspose2d
+from .functional.geometry import Sizes
 from .functional.oni import orthogonal_factors
 from .linear import Affine, Linear
 from .module import Module
-from .oni_weight import RELU_SCALE, SETTINGS, ONIWeight
-lazy from .oni_conversion import to_plain
+from .oni_removal import to_plain
+from .oni_weight import RELU_SCALE, SETTINGS, ONIWeight, Settings
 
 ONI_LAYERS: dict[type[Module], type[ONILayer]] = {}  # by their plain counterparts
 
@@ -34,7 +37,7 @@ class ONILayer(Affine, ONIWeight):
             cls.__signature__ = inspect.Signature([*inspect.signature(plain).parameters.values(), *keywords])
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        settings = {name: options.pop(name) for name in (*SETTINGS, "learnable_gain") if name in options}
+        settings = {name: options.pop(name) for name in Settings.__optional_keys__ if name in options}
         self.register_parameter("gain", None)
         super().__init__(*arguments, **options)
         self._configure(self.weight, **settings)
@@ -95,6 +98,17 @@ class ONILinear(ONILayer, Linear, plain=Linear):
     `scale`, sqrt(2), suits a layer before a ReLU. `iterations`, `center` and `oni_groups` go to `orthogonalize`.
     """
 
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: DeviceLike = None,
+        dtype: DTypeLike | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        super().__init__(in_features, out_features, bias, device, dtype, **settings)
+
     def forward(self, input: Tensor) -> Tensor:
         z, is_own = self.weight, type(self).effective_weight is ONILayer.effective_weight
         if self.oni_groups > 1 or input.numel() >= self.in_features**2 or not (is_recorded(z) and is_own):
@@ -108,13 +122,52 @@ class ONILinear(ONILayer, Linear, plain=Linear):
         return (None, self._scaled(x)) if b is None else (x, self._scaled(b))
 
 
-class ONIConv1d(ONILayer, Conv1d, plain=Conv1d):
+class _ONIConvolution(ONILayer):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: DeviceLike = None,
+        dtype: DTypeLike | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        geometry = in_channels, out_channels, kernel_size, stride, padding, dilation, groups
+        super().__init__(*geometry, bias, padding_mode, device, dtype, **settings)
+
+
+class ONIConv1d(_ONIConvolution, Conv1d, plain=Conv1d):
     """Conv1d, with ONILinear's keywords. Each output channel's kernel is one row to orthogonalize."""
 
 
-class ONIConv2d(ONILayer, Conv2d, plain=Conv2d):
+class ONIConv2d(_ONIConvolution, Conv2d, plain=Conv2d):
     """Conv2d, with ONILinear's keywords. Each output channel's kernel is one row to orthogonalize."""
 
 
 class ONIConvTranspose2d(ONILayer, ConvTranspose2d, plain=ConvTranspose2d):
     """ConvTranspose2d, with ONILinear's keywords. Each output channel's kernel is one row to orthogonalize."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: DeviceLike = None,
+        dtype: DTypeLike | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        geometry = in_channels, out_channels, kernel_size, stride, padding, output_padding, groups
+        super().__init__(*geometry, bias, dilation, padding_mode, device, dtype, **settings)

@@ -1,4 +1,4 @@
-"""Whole models to ONI and back."""
+"""Whole models to ONI."""
 
 import copy
 import functools
@@ -12,9 +12,8 @@ from . import init
 from .linear import Affine
 from .module import Module
 from .normalization import _Normalization
-from .oni import ONI_LAYERS, ONILayer
-from .oni_weight import SETTINGS, ONIWeight
-from .parameter import Parameter
+from .oni import ONI_LAYERS
+from .oni_weight import ONIWeight
 from .recurrent import _Recurrent
 from .registries import joined
 from .transformer import MultiheadAttention
@@ -112,39 +111,3 @@ def _accept_plain_weight(
         remove_parametrizations(module, name, leave_parametrized=False)
         for key in [key for key in order if key in module._parameters]:  # an optimizer's state goes by position
             module._parameters[key] = module._parameters.pop(key)
-
-
-def to_plain(model: Module) -> Module:
-    """A copy in which every ONI weight is a plain one with its present value, so the outputs are the same."""
-    converted = copy.deepcopy(model)
-    for module in list(converted.modules()):
-        for name in list(module.parametrizations) if is_parametrized(module) else ():
-            if isinstance(module, ONILayer) or any(isinstance(step, ONI) for step in module.parametrizations[name]):
-                _replace_weight(module, name, getattr(module, name))
-        if isinstance(module, ONILayer):
-            _become_plain(module)
-    return converted
-
-
-def _replace_weight(module: Module, name: str, value: Tensor) -> None:
-    """With a parameter of its own, since the free one may be tied to another layer's."""
-    plain = Parameter(value.detach().clone(), any(p.requires_grad for p in _sources(module, name)))
-    if is_parametrized(module, name):
-        del module.parametrizations[name], module._computed[name]
-        if not is_parametrized(module):
-            del module.parametrizations
-    setattr(module, name, plain)
-
-
-def _sources(module: Module, name: str) -> Iterable[Tensor]:
-    return module.parametrizations[name].parameters() if is_parametrized(module, name) else [getattr(module, name)]
-
-
-def _become_plain(layer: ONILayer) -> None:
-    if type(layer) is not ONI_LAYERS[layer._plain]:
-        raise TypeError(f"{type(layer).__name__} extends an ONI layer, so it has no plain counterpart")
-    _replace_weight(layer, "weight", no_grad()(layer.effective_weight)().contiguous())
-    del layer.gain
-    for name in *SETTINGS, "_reused", "_within_groups", "_center_was_given", "_scale_was_fitted":
-        vars(layer).pop(name, None)
-    layer.__class__ = layer._plain  # type: ignore[assignment]

@@ -1,7 +1,7 @@
 """What ONI layers and the `oni` parametrization share: the settings, their place in a state dict, and the weight."""
 
 import math
-from typing import Any
+from typing import Any, TypedDict
 
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor
@@ -14,6 +14,17 @@ from .parameter import Parameter
 RECORD = "oni_settings"  # the key of six float64 numbers: SETTINGS, with -1 for no iterations, then `_within_groups`
 SETTINGS = "iterations", "tolerance", "scale", "center", "oni_groups"
 RELU_SCALE = math.sqrt(2)
+
+
+class Settings(TypedDict, total=False):
+    """The keywords of every ONI layer. `ONIWeight._configure` has their defaults."""
+
+    iterations: int | None
+    tolerance: float
+    scale: float
+    learnable_gain: bool
+    center: bool
+    oni_groups: int
 
 
 class ONIWeight(Module):

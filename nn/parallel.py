@@ -81,12 +81,13 @@ class DistributedDataParallel(Module):
         bucket, size = list[Tensor](), 0
         for parameter in parameters:
             if bucket and (
-                size + parameter._array.nbytes > self.bucket_bytes or parameter.dtype is not bucket[0].dtype
+                size + parameter.numel() * parameter.element_size() > self.bucket_bytes
+                or parameter.dtype is not bucket[0].dtype
             ):
                 yield bucket
                 bucket, size = [], 0
             bucket.append(parameter)
-            size += parameter._array.nbytes
+            size += parameter.numel() * parameter.element_size()
         yield from [bucket] if bucket else []
 
     @no_grad()

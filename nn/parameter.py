@@ -10,7 +10,7 @@ class Parameter(Tensor):
     """A weight. It shares the memory of `data`, and requires grad unless told otherwise."""
 
     __slots__ = ()
-    __torch_function__ = None  # type: ignore[assignment]  # ops on it give plain tensors
+    __torch_function__ = None  # ops on it give plain tensors
     _is_copied_alone = True
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
@@ -28,7 +28,7 @@ class Buffer(Tensor):
     """State that is not trained. It shares the memory of `data`, and is in the state dict if `persistent`."""
 
     __slots__ = ()
-    __torch_function__ = None  # type: ignore[assignment]
+    __torch_function__ = None
     persistent: bool
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:

@@ -1,12 +1,14 @@
 """How a Module keeps its parameters, buffers and sub-modules, and walks through them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from tinygrad_oni.tensor import Tensor
 
 from .parameter import Buffer, Parameter
-lazy from .module import Module
+
+if TYPE_CHECKING:
+    from .module import Module
 
 
 class Computed(Protocol):
@@ -104,7 +106,7 @@ class Registries:
         (self._non_persistent_buffers_set.discard if persistent else self._non_persistent_buffers_set.add)(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
-        self._register(self._modules, name, module, Module)
+        self._register(self._modules, name, module, Registries)
 
     def register_module(self, name: str, module: Module | None) -> None:
         self.add_module(name, module)
@@ -173,7 +175,7 @@ class Registries:
         return found
 
     def get_submodule(self, target: str) -> Module:
-        return self._find(target, Module) if target else self  # type: ignore[return-value]
+        return self._find(target, Registries) if target else self  # type: ignore[return-value]
 
     def get_parameter(self, target: str) -> Parameter:
         return self._find(target, Parameter)  # type: ignore[no-any-return]
@@ -186,7 +188,7 @@ class Registries:
 
     def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
         """Replace the module at this path or, unless `strict`, add it to its parent."""
-        if not (target and isinstance(module, Module)):
+        if not (target and isinstance(module, Registries)):
             raise ValueError(f"set_submodule needs a path and a Module, but got {target!r} and {type(module).__name__}")
         path, _, name = target.rpartition(".")
         parent = self.get_submodule(path)

@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from tinygrad_oni import backend
+from tinygrad_oni import backend, finfo
 from tinygrad_oni.backend import Formula
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import FLOATS, Array
 
-_TINY = {np.dtype(kind): float(np.finfo(kind).tiny) for kind in (np.float32, np.float64)}
+_TINY = {dtype: finfo(dtype).tiny for dtype in FLOATS}
 
 
 def _flushed(xp: Any, average: Any, tiny: Any) -> Any:

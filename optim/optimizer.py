@@ -12,7 +12,7 @@ from tinygrad_oni.autograd.handles import RemovableHandle, add_hook
 from tinygrad_oni.overrides import rebuilt
 
 type Group = dict[str, Any]
-type Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
+type Params = Iterable[Tensor | tuple[str, Tensor] | Group]
 type Hook = Callable[..., Any]
 
 

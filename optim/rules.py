@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_oni.backend.types import Array
-from tinygrad_oni.conversion import to_array
+from tinygrad_oni.backend.types import NDArray
+from tinygrad_oni.conversion import to_ndarray
 
 from . import kernels
 
@@ -16,39 +16,39 @@ type Config = dict[str, Any]
 
 
 def _start(
-    w: Array, dw: Array, config: Config | None, state: tuple[str, ...], **defaults: float
-) -> tuple[Array, Array, Config]:
+    w: NDArray, dw: NDArray, config: Config | None, state: tuple[str, ...], **defaults: float
+) -> tuple[NDArray, NDArray, Config]:
     """Copies that the kernel may overwrite, and the config with its gaps filled."""
     config = {} if config is None else config
     if unknown := config.keys() - defaults.keys() - set(state):
         raise ValueError(f"this rule has no setting {', '.join(sorted(unknown))}: it takes {', '.join(defaults)}")
     w = np.asarray(w)
     dtype = np.dtype(np.float32 if w.dtype.type is np.float32 else np.float64)
-    arrays = {"dw": to_array(dw, dtype)} | {name: to_array(config[name], dtype) for name in state if name in config}
+    arrays = {"dw": to_ndarray(dw, dtype)} | {name: to_ndarray(config[name], dtype) for name in state if name in config}
     for name, array in arrays.items():
         if array.shape != w.shape:
             raise ValueError(f"w has shape {w.shape}, but {name} has shape {array.shape}")
     config.update(
         defaults | config | {name: arrays[name] if name in arrays else np.zeros(w.shape, dtype) for name in state}
     )
-    return to_array(w, dtype), arrays["dw"], config
+    return to_ndarray(w, dtype), arrays["dw"], config
 
 
-def sgd(w: Array, dw: Array, config: Config | None = None) -> tuple[Array, Config]:
+def sgd(w: NDArray, dw: NDArray, config: Config | None = None) -> tuple[NDArray, Config]:
     """w - learning_rate dw."""
     w, dw, config = _start(w, dw, config, (), learning_rate=1e-2)
     kernels.sgd(w, dw, config["learning_rate"])
     return w, config
 
 
-def sgd_momentum(w: Array, dw: Array, config: Config | None = None) -> tuple[Array, Config]:
+def sgd_momentum(w: NDArray, dw: NDArray, config: Config | None = None) -> tuple[NDArray, Config]:
     """w + velocity, where velocity = momentum velocity - learning_rate dw."""
     w, dw, config = _start(w, dw, config, ("velocity",), learning_rate=1e-2, momentum=0.9)
     kernels.momentum(w, config["velocity"], dw, config["momentum"], -config["learning_rate"], 1.0)
     return w, config
 
 
-def rmsprop(w: Array, dw: Array, config: Config | None = None) -> tuple[Array, Config]:
+def rmsprop(w: NDArray, dw: NDArray, config: Config | None = None) -> tuple[NDArray, Config]:
     """w - learning_rate dw / (sqrt(cache) + epsilon), where cache is a moving average of dw^2."""
     w, dw, config = _start(w, dw, config, ("cache",), learning_rate=1e-2, decay_rate=0.99, epsilon=1e-8)
     keep = config["decay_rate"]
@@ -56,7 +56,7 @@ def rmsprop(w: Array, dw: Array, config: Config | None = None) -> tuple[Array, C
     return w, config
 
 
-def adam(w: Array, dw: Array, config: Config | None = None) -> tuple[Array, Config]:
+def adam(w: NDArray, dw: NDArray, config: Config | None = None) -> tuple[NDArray, Config]:
     """Adam, with the moving averages `m` and `v` and the step count `t`."""
     w, dw, config = _start(w, dw, config, ("m", "v"), learning_rate=1e-3, beta1=0.9, beta2=0.999, epsilon=1e-8, t=0)
     config["t"] += 1

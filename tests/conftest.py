@@ -1,8 +1,10 @@
+import contextlib
 import sys
 
 import hypothesis
 import pytest
 from guards import guarded_empty
+from hidden import hidden_arrays
 
 import tinygrad_oni as oni
 
@@ -18,6 +20,17 @@ hypothesis.settings.register_profile(
     "long", hypothesis.settings.get_profile("quick"), derandomize=False, max_examples=2000
 )
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--hidden-arrays", action="store_true", help="make all tensors hold the arrays of hidden.py")
+
+
+def pytest_configure(config):
+    if config.getoption("hidden_arrays"):
+        stack = contextlib.ExitStack()
+        stack.enter_context(hidden_arrays())
+        config.add_cleanup(stack.close)
 
 
 @pytest.fixture(autouse=True)

@@ -78,7 +78,7 @@ def test_each_output_channel_gets_an_orthonormal_row(make, shape):
     weight = layer.effective_weight()
     if isinstance(layer, nn.ConvTranspose2d):
         weight = oni.cat([group.transpose(0, 1) for group in weight.chunk(2)])
-    for rows in weight.flatten(1).chunk(layer.oni_groups):
+    for rows in weight.flatten(1).chunk(layer.groups):
         assert_same(rows @ rows.T, np.eye(len(rows)), 1e-6)
     testing.check_gradients(make(iterations=3), shape, max_examples=3)
 

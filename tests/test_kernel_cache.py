@@ -79,7 +79,9 @@ def test_a_change_outside_the_kernels_folder_replaces_them(filled, cache):
     constants, before = filled[0] / "tinygrad_oni/backend/types.py", files_in(cache)
     original = constants.read_text()
     try:
-        constants.write_text(original.replace("SUM, DOT, LARGEST, SMALLEST =", "SUM, DOT, SMALLEST, LARGEST ="))
+        constants.write_text(
+            original.replace("SUM, DOT, LARGEST, SMALLEST, PRODUCT =", "SUM, DOT, SMALLEST, LARGEST, PRODUCT =")
+        )
         assert filled[1](cache) == 1600
     finally:
         constants.write_text(original)

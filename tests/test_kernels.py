@@ -8,7 +8,7 @@ from hypothesis import example, given, strategies as st
 
 import tinygrad_oni as oni
 from tinygrad_oni import backend
-from tinygrad_oni.backend.rows import RowMath
+from tinygrad_oni.backend.expression import RowMath
 from tinygrad_oni.testing import broadcastable_shapes, laid_out, shapes
 from tinygrad_oni.testing.strategies import LAYOUTS
 
@@ -43,7 +43,9 @@ def test_matmul(rows, columns, depth, batches, addend_kind, dtype, forms, count)
     addend_shape = [(), (columns,), (rows, columns), (rows, 1)][addend_kind]
     a, b, addend = arrays([(*batches[0], rows, depth), (*batches[1], depth, columns), addend_shape], dtype, forms)
     expected = 0.5 * a.astype(float) @ b - (2 * addend if addend_kind else 0)
-    check(backend.matmul(a, b, addend if addend_kind else None, 0.5, -2.0), expected, dtype, 4 * depth**0.5 + 8)
+    check(
+        backend.matmul(a, b, addend if addend_kind else None, alpha=0.5, beta=-2.0), expected, dtype, 4 * depth**0.5 + 8
+    )
 
 
 @given(sides, sides, st.sampled_from([(), (1,), (3,)]), dtypes, layouts, threads)
@@ -53,7 +55,7 @@ def test_matmul(rows, columns, depth, batches, addend_kind, dtype, forms, count)
 def test_symmetric_products(order, depth, batch, dtype, forms, count):
     oni.set_num_threads(count)
     x, g = arrays([(*batch, order, depth), (*batch, order, order)], dtype, forms)
-    gram = backend.matmul(x, x.mT, guarded(g + g.mT), 1.0, 0.5, backend.SYMMETRIC, 3.0)
+    gram = backend.matmul(x, x.mT, guarded(g + g.mT), beta=0.5, form=backend.SYMMETRIC, shift=3.0)
     check(gram, x.astype(float) @ x.mT + 0.5 * (g + g.mT) + 3 * np.eye(order), dtype)
     check(backend.matmul(g, x, form=backend.PLUS_TRANSPOSE), (g + g.mT).astype(float) @ x, dtype, 8 * order**0.5)
 
@@ -69,8 +71,8 @@ def test_elementwise(sizes, dtype, forms, count):
     oni.set_num_threads(count)
     a, b = arrays(sizes, dtype, forms)
     check(backend.evaluate(FORMULA, [a, b, 0.5]), np.asarray(FORMULA.function(np, a.astype(float), b, 0.5)), dtype)
-    check(backend.apply(np.subtract, a, b), np.asarray(a - b), dtype)
-    assert np.array_equal(backend.apply(np.less, a, b), a < b)
+    check(backend.apply("subtract", a, b), np.asarray(a - b), dtype)
+    assert np.array_equal(backend.apply("less", a, b), a < b)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -134,7 +136,7 @@ def test_running_sums(shape, axis, backwards, dtype, forms, count):
     oni.set_num_threads(count)
     axis, (x,) = axis % len(shape), arrays([shape], dtype, forms)
     expected = np.flip(np.flip(x, axis).cumsum(axis, float), axis) if backwards else x.cumsum(axis, float)
-    check(backend.running_sum(x, axis, backwards), expected, dtype)
+    check(backend.running(backend.SUM, x, axis, backwards), expected, dtype)
 
 
 @given(sides, sides, sides, dtypes, layouts, threads)
@@ -143,7 +145,8 @@ def test_summing_rows_at_repeated_indices(picks, rows, width, dtype, forms, coun
     (values,), indices = arrays([(picks, width)], dtype, forms), np.random.default_rng(0).integers(-rows, rows, picks)
     expected = np.zeros((rows, width))
     np.add.at(expected, indices, values)
-    check(backend.sum_into(values, (indices,), (rows, width)), expected, dtype, 4 * picks**0.5 + 8)
+    backend.add_at(total := backend.full((rows, width), 0, values.dtype), (indices,), values)
+    check(total, expected, dtype, 4 * picks**0.5 + 8)
 
 
 @pytest.mark.parametrize("step", [2, 3, 4, 5, -1, -3])
@@ -153,7 +156,7 @@ def test_evenly_strided_arrays(step, count, dtype):
     for _ in range(2):  # against the guard page at either end
         x, target = (guarded(random(count * abs(step), dtype=dtype)[::step]) for _ in range(2))
         check(backend.reduce(backend.SUM, x, (0,)), x.sum(dtype=float, keepdims=True), dtype, count**0.5)
-        backend.assign(target, backend.apply(np.negative, x))
+        backend.assign(target, backend.apply("negative", x))
         check(backend.evaluate(FORMULA, [x, x, 0.5]), FORMULA.function(np, x.astype(float), x, 0.5), dtype)
         assert np.array_equal(target, -x)
         guarded(x)

@@ -42,16 +42,17 @@ from .generator import (
 )
 from .ops.activations import *
 from .ops.arithmetic import *
-from .ops.casting import *
 from .ops.comparison import *
 from .ops.creation import *
 from .ops.einsum import *
 from .ops.extremes import *
 from .ops.gather import *
 from .ops.inspection import *
+from .ops.layout import *
 from .ops.matmul import *
 from .ops.norms import *
 from .ops.pieces import *
+from .ops.promotion import *
 from .ops.random import *
 from .ops.rearranging import *
 from .ops.reductions import *
@@ -61,7 +62,7 @@ from .ops.softmax import *
 from .ops.triangles import *
 from .ops.unary import *
 from .ops.views import *
-from .ops import duplicating as _duplicating  # attaches copying and pickling
+from .ops import duplicating as _duplicating, printing as _printing  # they only attach methods
 from .overrides import publish as _publish
 
 lazy from . import (

@@ -1,5 +1,6 @@
 """Communication between the processes that `mpiexec` starts. Needs the `mpi` extra."""
 
+import array
 import atexit
 import contextlib
 import enum
@@ -10,11 +11,10 @@ import time
 from types import TracebackType
 from typing import Any, NoReturn
 
-import numpy as np
-
 from . import backend
+from .arrays import are_equal
 from .autograd.mode import no_grad
-from .backend.cpu.cores import requested_threads
+from .backend.types import INDEX
 from .ops.arguments import expect_choice
 from .tensor import Tensor, wrap
 
@@ -49,7 +49,7 @@ class _Group:
         """The launcher may have given each rank cores of its own already."""
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         rivals = sum(not cores.isdisjoint(theirs) for theirs in host.allgather(cores))
-        if requested_threads() is None:
+        if backend.requested_threads() is None:
             backend.set_num_threads(max(1, backend.get_num_threads() // rivals))
 
     def wait(self, request: Any) -> None:
@@ -150,7 +150,7 @@ def barrier() -> None:
 def _check_agreement(tensor: Tensor) -> None:
     """MPI would read or write past the end of a buffer if the ranks disagreed on its size."""
     group, code = _current(), tensor.numel() * 256 + ord(tensor._array.dtype.char)
-    extremes = np.array([code, -code])
+    extremes = array.array("q", [code, -code])
     group.wait(group.world.Iallreduce(group.in_place, extremes, group.operations[ReduceOp.MAX]))
     if extremes[0] != -extremes[1]:
         raise RuntimeError(
@@ -163,8 +163,8 @@ def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM) -> None:
     """Overwrite the tensor on every rank with the combination of all of them."""
     _check_agreement(tensor)
     group, values = _current(), backend.row_major_copy(tensor._array)
-    values = values.astype(np.int64) if values.dtype == bool else values
-    group.wait(group.world.Iallreduce(group.in_place, values, group.operations[op]))
+    values = backend.copy(values, INDEX) if values.dtype == bool else values
+    group.wait(group.world.Iallreduce(group.in_place, backend.to_numpy(values), group.operations[op]))
     tensor.copy_(wrap(values) / group.size if op is ReduceOp.AVG else wrap(values))
 
 
@@ -175,6 +175,6 @@ def broadcast(tensor: Tensor, src: int) -> None:
     if not 0 <= src < group.size:
         raise ValueError(f"there is no rank {src} among {group.size}")
     _check_agreement(tensor)
-    group.wait(group.world.Ibcast(values, src))
-    if not np.array_equal(values, tensor._array):  # a needless write would spoil graphs that saved the tensor
+    group.wait(group.world.Ibcast(backend.to_numpy(values), src))
+    if not are_equal(values, tensor._array):  # a needless write would spoil graphs that saved the tensor
         tensor.copy_(wrap(values))

@@ -1,19 +1,7 @@
 """Linear algebra on batches of matrices."""
 
-from .ops.decompositions import (
-    LinAlgError,
-    cholesky,
-    det,
-    eigh,
-    eigvalsh,
-    inv,
-    matrix_power,
-    qr,
-    slogdet,
-    solve,
-    svd,
-    svdvals,
-)
+from .backend.types import LinAlgError
+from .ops.decompositions import cholesky, det, eigh, eigvalsh, inv, matrix_power, qr, slogdet, solve, svd, svdvals
 from .ops.matmul import matmul
 from .ops.norms import any_norm as norm, matrix_norm, vector_norm
 from .overrides import publish as _publish

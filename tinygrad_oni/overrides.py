@@ -40,8 +40,9 @@ def publish(namespace: dict[str, Any], home: str) -> None:
             namespace[name].__module__, namespace[name].__qualname__ = namespace["__name__"], name
 
 
-def notice_subclass(kind: type[Tensor]) -> None:
+def _notice_subclass(kind: type[Tensor], /, **options: Any) -> None:
     global _in_use
+    super(Tensor, kind).__init_subclass__(**options)
     if hasattr(kind, "__torch_dispatch__"):
         raise TypeError(f"{kind.__name__} defines __torch_dispatch__, which is never called: use __torch_function__")
     if kind.__torch_function__ is not None and not _in_use:
@@ -79,17 +80,20 @@ def _dispatch(function: Any, handlers: list[type[Tensor]], arguments: tuple[Any,
     raise TypeError(f"no __torch_function__ of {names} implements {function.__name__}")
 
 
-def call_as(kind: type[Tensor], function: Any, handlers: Any, arguments: Any, options: dict[str, Any]) -> Any:
-    """What `Tensor.__torch_function__` does."""
-    if not all(issubclass(kind, other) for other in handlers):
+def _call_as(kind: type[Tensor], func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None) -> Any:
+    """Called in place of any op that is given an instance of a subclass. This one gives results of that class."""
+    if not all(issubclass(kind, other) for other in types):
         return NotImplemented
     was_dispatching, state.dispatching = state.dispatching, False
     try:
-        return _converted(
-            function(*arguments, **options), kind, set(map(id, _flattened([*arguments, *options.values()])))
-        )
+        options = kwargs or {}
+        return _converted(func(*args, **options), kind, set(map(id, _flattened([*args, *options.values()]))))
     finally:
         state.dispatching = was_dispatching
+
+
+Tensor.__init_subclass__ = classmethod(_notice_subclass)  # type: ignore[assignment,method-assign]
+Tensor.__torch_function__ = classmethod(_call_as)
 
 
 def _converted(result: Any, kind: type[Tensor], given: set[int]) -> Any:

@@ -4,17 +4,19 @@ Operators and most methods are defined in `ops`, which attaches them to this cla
 """
 
 import math
-from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex, cast, overload
 
-import numpy as np
-
 from . import backend, dtypes
+from .arrays import row_major
 from .autograd.node import Node, Storage, is_leaf, new_leaf
-from .backend.types import Array
+from .backend.types import FLOATS, Array, NDArray
 from .conversion import to_array
 from .devices import CPU
-lazy from . import overrides
+
+if TYPE_CHECKING:
+    from .tensor_methods import TensorMethods  # a generated stub of what `ops` attaches
+else:
+    TensorMethods = object
 
 
 class Size(tuple[int, ...]):
@@ -33,7 +35,7 @@ class Size(tuple[int, ...]):
         return Size(super().__getitem__(index)) if isinstance(index, slice) else super().__getitem__(index)
 
 
-class Tensor:
+class Tensor(TensorMethods):
     """An n-dimensional array that records how it was computed. `tensor(data)` is the usual way to make one."""
 
     __slots__ = ("__dict__", "__weakref__", "_array", "_base", "_base_node", "_grad", "_node", "_storage")
@@ -41,6 +43,8 @@ class Tensor:
     device = CPU
     is_cuda = False
     _is_copied_alone = False  # by `deepcopy`, without the memory that it shares
+
+    __torch_function__: Any  # see overrides.py
 
     _array: Array
     _node: Node | None  # receives this tensor's gradient; None if it needs none
@@ -52,21 +56,16 @@ class Tensor:
     def __new__(cls, *data: Any, requires_grad: bool = False) -> Self:
         """`Tensor(values)` or `Tensor(*sizes)`, of the default float dtype. `Tensor(tensor)` is an alias."""
         if len(data) == 1 and isinstance(data[0], Tensor):
-            self = cast(Self, data[0].as_subclass(cls))
+            self = data[0].as_subclass(cls)
         else:
             dtype, has_values = dtypes.or_default(None), len(data) == 1 and not isinstance(data[0], int | Size)
-            array = (
-                to_array(data[0], dtype) if has_values else np.zeros(data[0] if len(data) == 1 else data or 0, dtype)
-            )
+            shape = data[0] if len(data) == 1 and isinstance(data[0], Size) else data or (0,)
+            array = to_array(data[0], dtype) if has_values else backend.full(tuple(shape), 0, dtype)
             self = cast(Self, wrap(array))
             self.__class__ = cls
         if requires_grad:
             self.requires_grad = True
         return self
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        overrides.notice_subclass(cls)
 
     @staticmethod
     def _make_subclass[Kind: Tensor](kind: type[Kind], data: Tensor, require_grad: bool = False) -> Kind:
@@ -76,13 +75,6 @@ class Tensor:
         self._node = self._base = self._grad = None
         self.requires_grad = require_grad
         return self
-
-    @classmethod
-    def __torch_function__(
-        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        """Called in place of any op that is given an instance of a subclass. This one gives results of that class."""
-        return overrides.call_as(cls, func, types, args, kwargs or {})
 
     @property
     def shape(self) -> Size:
@@ -109,7 +101,7 @@ class Tensor:
         if not self.is_leaf:
             raise RuntimeError("only a leaf can stop requiring grad: use detach() on a computed tensor")
         if wanted:
-            if self._array.dtype.kind != "f":
+            if self._array.dtype not in FLOATS:
                 raise RuntimeError(f"only float tensors can require grad, not {self.dtype}")
             self._base = None
             self._node = self.__dict__.pop("_frozen_leaf", None) or new_leaf(self)
@@ -173,7 +165,7 @@ class Tensor:
         if array is self._array:
             return
         if (array.shape, array.dtype) != (self._array.shape, self._array.dtype):
-            if self.requires_grad and not (self.is_leaf and array.dtype.kind == "f"):
+            if self.requires_grad and not (self.is_leaf and array.dtype in FLOATS):
                 raise RuntimeError(
                     "only a leaf can change its shape or dtype, and only to floats, while it requires grad"
                 )
@@ -198,44 +190,18 @@ class Tensor:
         """
         storage = self._own_storage()
         if storage.whole is None:
-            storage.whole = self._array = backend.row_major(self._array)
+            storage.whole = self._array = row_major(self._array)
         return self._array
 
-    def numpy(self, *, force: bool = False) -> Array:
+    def numpy(self, *, force: bool = False) -> NDArray:
         """The same memory as a NumPy array."""
         if self.requires_grad and not force:
             raise RuntimeError("this tensor requires grad, which NumPy would lose: use tensor.detach().numpy()")
         array = self._shared_array()
         self._own_storage().seen_by_numpy = True
-        return array.view()
+        return backend.to_numpy(array)
 
     __hash__ = object.__hash__
-
-    if TYPE_CHECKING:
-        T: Tensor
-        mT: Tensor
-        _follow_base: Callable[[], None]
-        backward: Callable[..., None]
-        item: Callable[[], Any]
-        tolist: Callable[[], Any]
-        numel: Callable[[], int]
-
-        def _binary(self, other: Any) -> Tensor: ...
-        def _unary(self) -> Tensor: ...
-
-        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _binary
-        __floordiv__ = __mod__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = __getitem__ = _binary
-        __lt__ = __le__ = __gt__ = __ge__ = __and__ = __or__ = __xor__ = _binary
-        __neg__ = __invert__ = __abs__ = _unary
-
-        def __setitem__(self, index: Any, value: Any) -> None: ...
-        def __float__(self) -> float: ...
-        def __int__(self) -> int: ...
-        def __len__(self) -> int: ...
-        def __iter__(self) -> Iterator[Tensor]: ...
-        def __eq__(self, other: object) -> Tensor: ...  # type: ignore[override]
-        def __ne__(self, other: object) -> Tensor: ...  # type: ignore[override]
-        def __getattr__(self, name: str) -> Callable[..., Tensor]: ...
 
 
 _new = object.__new__

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_oni import Tensor, ones_like
+from tinygrad_oni import Tensor, backend, ones_like
 from tinygrad_oni.autograd.engine import BackwardPass, FreedGraphError
 from tinygrad_oni.autograd.node import Node
 from tinygrad_oni.autograd.observers import Observer, has_nan
@@ -22,7 +22,7 @@ class _Meter(Observer):
 
     def entering(self, node: Node, grad: Any) -> None:
         if op := self.by_node.get(node):  # a checkpoint's inner pass has nodes of its own
-            arrays = [part._array for part in (grad.values() if isinstance(grad, dict) else [grad])]
+            arrays = [backend.read(part._array) for part in (grad.values() if isinstance(grad, dict) else [grad])]
             with np.errstate(over="ignore"):
                 op.grad_norm = math.sqrt(sum(np.square(array, dtype=float).sum() for array in arrays))
             op.grad_value = arrays[0].item() if [array.size for array in arrays] == [1] else None

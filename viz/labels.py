@@ -103,7 +103,7 @@ class Labeller:
         title = (op.name or "tensor") if op.is_leaf else f"{op.name} = {node.name}" if op.name else node.name
         lines += [f"value {node.value:.4g}"] if node.value is not None else []
         if self.show_attrs:
-            settings = [repr(x) for edge in node.edges for x in edge[2:] if isinstance(x, int | float | tuple)]
+            settings = [repr(x) for edge in node.edges for x in edge.saved if isinstance(x, int | float | tuple)]
             lines += [" ".join(text.split())[: self.max_attr_chars] for text in dict.fromkeys(settings)]
         lines += [f"saved {tensor.shape}" for tensor in saved_tensors(node)] if self.show_saved else []
         if op.grad_value is not None and self.color != "gradient":

@@ -107,7 +107,7 @@ class Graph:
         self.outputs = [self.by_node[node] for node in outputs]
         self.steps = [op for op in self.by_node.values() if not op.is_leaf]
         for index, op in enumerate(self.steps):
-            op.index, op.inputs = index, [self.by_node[edge[0]] for edge in op.node.edges]
+            op.index, op.inputs = index, [self.by_node[edge.target] for edge in op.node.edges]
             op.parent = self._group_of(op.node.scope)
             op.parent.children.append(op)
 

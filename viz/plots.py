@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tinygrad_oni import Tensor, linalg, nn, no_grad
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import NDArray
 from tinygrad_oni.nn.linear import Affine
 from tinygrad_oni.nn.oni import ONILayer
 
@@ -62,7 +62,7 @@ def plot_training_curves(runs: History | Mapping[str, History], title: str | Non
 
 
 @no_grad()
-def singular_values_by_layer(model: nn.Module) -> dict[str, Array]:
+def singular_values_by_layer(model: nn.Module) -> dict[str, NDArray]:
     """For each linear or convolution layer, by path. For ONI layers they are those before scale and gain."""
     layers = {path or type(layer).__name__: layer for path, layer in model.named_modules() if isinstance(layer, Affine)}
     return {
@@ -89,7 +89,7 @@ def plot_singular_values(models: nn.Module | Mapping[str, Any], title: str | Non
     return figure
 
 
-def plot_image_grids(batches: Mapping[str, Array]) -> Figure:
+def plot_image_grids(batches: Mapping[str, NDArray]) -> Figure:
     """For each name, a square of images from a batch of bytes (N, C, H, W)."""
     figure, axes = new_figure(len(batches), None)
     for panel, (label, images) in zip(axes, batches.items()):

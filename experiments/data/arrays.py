@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import NDArray
 
 from ..errors import RunError
 from .dataset import MAX_BYTES, Dataset, Split, hold_out
@@ -14,7 +14,7 @@ _INPUTS, _LABELS = ("x", "images", "inputs", "data", "arr_0"), ("y", "labels", "
 _CHANNEL_COUNTS = 1, 3, 4
 
 
-def _read(path: Path) -> dict[str, Array]:
+def _read(path: Path) -> dict[str, NDArray]:
     with path.open("rb") as file:
         try:
             if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) <= MAX_BYTES:
@@ -25,7 +25,7 @@ def _read(path: Path) -> dict[str, Array]:
     raise RunError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes")
 
 
-def _find(arrays: dict[str, Array], *parts: str) -> tuple[Array, Array] | None:
+def _find(arrays: dict[str, NDArray], *parts: str) -> tuple[NDArray, NDArray] | None:
     """The inputs and labels of the first of these parts that is there, as in x_train or train_images."""
     for part in parts:
         inputs, labels = (
@@ -41,7 +41,7 @@ def _find(arrays: dict[str, Array], *parts: str) -> tuple[Array, Array] | None:
     return None
 
 
-def _as_inputs(array: Array) -> Array:
+def _as_inputs(array: NDArray) -> NDArray:
     """Rows of features, or images with their channels first."""
     if array.dtype.kind not in "biuf" or not 1 <= array.ndim <= 4:
         raise RunError(f"the inputs must be numbers in 1 to 4 dimensions, but are {array.dtype} of shape {array.shape}")
@@ -59,7 +59,7 @@ def _as_inputs(array: Array) -> Array:
     return array if array.ndim == 2 else array[:, None]
 
 
-def _as_labels(array: Array) -> Array:
+def _as_labels(array: NDArray) -> NDArray:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     elif array.ndim == 2 and array.dtype.kind in "biuf" and np.isin(array, (0, 1)).all() and (array.sum(1) == 1).all():

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tinygrad_oni import Tensor, from_numpy
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import NDArray
 
 from ..errors import RunError
 
@@ -17,13 +17,13 @@ HELD_OUT_EVERY = 5
 
 @dataclass(frozen=True)
 class Split:
-    inputs: Array  # (count, channels, height, width) for images, which stay bytes until they are used
-    labels: Array
+    inputs: NDArray  # (count, channels, height, width) for images, which stay bytes until they are used
+    labels: NDArray
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: slice | Array) -> Split:
+    def __getitem__(self, rows: slice | NDArray) -> Split:
         return Split(self.inputs[rows], self.labels[rows])
 
 
@@ -64,7 +64,7 @@ class Dataset:
         return self.train.inputs.shape[1:]
 
     @cached_property
-    def moments(self) -> tuple[Array, Array]:
+    def moments(self) -> tuple[NDArray, NDArray]:
         """The training set's mean and deviation for each channel, or for each feature of a table."""
         inputs = self.train.inputs
         axes = (0, *range(2, inputs.ndim))
@@ -74,7 +74,7 @@ class Dataset:
         variance = sum(np.square(chunk - mean).sum(axes, keepdims=True) for chunk in chunks) / count
         return np.float32(mean), np.float32(np.where(variance > 0, np.sqrt(variance), 1))  # type: ignore[return-value]
 
-    def standardised(self, inputs: Array) -> Tensor:
+    def standardised(self, inputs: NDArray) -> Tensor:
         mean, deviation = self.moments
         return (from_numpy(inputs).float() - from_numpy(mean)) / from_numpy(deviation)
 

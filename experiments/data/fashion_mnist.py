@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import NDArray
 
 from ..errors import RunError
 from .dataset import MAX_BYTES, Dataset, Split
@@ -29,7 +29,7 @@ ADVICE = (
 )
 
 
-def read_idx(path: Path, ndim: int) -> Array:
+def read_idx(path: Path, ndim: int) -> NDArray:
     """An IDX file of bytes. Browsers unpack downloads without renaming them, so the content tells if it is gzipped."""
     with path.open("rb") as raw:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw

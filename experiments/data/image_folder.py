@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import NDArray
 
 from ..errors import RunError
 from .dataset import MAX_BYTES, Dataset, Split, hold_out
@@ -52,7 +52,7 @@ def _read(path: Path) -> Image.Image:
     return image
 
 
-def _as_batch(images: list[Image.Image]) -> Array:
+def _as_batch(images: list[Image.Image]) -> NDArray:
     """At the commonest size, to which the others are scaled and cropped, and with one channel if all are grey."""
     size = Counter(image.size for image in images).most_common(1)[0][0]
     batch = np.stack([np.asarray(image if image.size == size else ImageOps.fit(image, size)) for image in images])

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import NDArray
 from tinygrad_oni.viz.plots import new_figure
 
 from ..data import cifar10
@@ -24,7 +24,7 @@ class _Solved(Experiment):
     epochs = 10
 
     @cached_property
-    def arrays(self) -> dict[str, Array]:
+    def arrays(self) -> dict[str, NDArray]:
         train, count = self.data.train, len(self.data.train) - max(1, len(self.data.train) // 50)
         mean = train.inputs[:count].mean(0)
         splits = {"train": train[:count], "val": train[count:], "test": self.data.test}
@@ -110,7 +110,7 @@ class InitialScale(_Solved):
             self.label(n, scale): partial(fitting, layers=n, scale=scale) for n in self.depths for scale in self.scales
         }
 
-    def _accuracies(self, outcomes: Outcomes, layers: int) -> Array:
+    def _accuracies(self, outcomes: Outcomes, layers: int) -> NDArray:
         return np.array([outcomes[self.label(layers, scale)].last("train_accuracy") for scale in self.scales])
 
     def judge(self, outcomes: Outcomes) -> tuple[bool, str]:

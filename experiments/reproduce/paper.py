@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tinygrad_oni import viz
-from tinygrad_oni.backend.types import Array
+from tinygrad_oni.backend.types import NDArray
 from tinygrad_oni.viz.plots import plot_image_grids
 
 from ..classifier import Classifier
@@ -56,7 +56,7 @@ class Scaling(_Classifiers):
 
 
 class _ShortEpochs(Classifier):
-    def epoch_order(self) -> Array:
+    def epoch_order(self) -> NDArray:
         return super().epoch_order()[: 200 * self.batch_size]
 
 

@@ -30,7 +30,7 @@ def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None, scale: fl
     scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else setting("scale", scale)
     blind = None if bias is None else (bias == -math.inf).all(-1, keepdim=True)
     if bias is None or blind is None or not blind.any():
-        return product(query, key, False, True, scale, bias).softmax(-1)
+        return product(query, key, bias, flip_b=True, alpha=scale).softmax(-1)
     return (
         attention_weights(query, key, bias.masked_fill(blind, 0), scale).masked_fill(blind, 0)
         if key.shape[-2]

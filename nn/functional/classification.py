@@ -1,8 +1,8 @@
 """Losses for classes, whose scores lie along dimension 1."""
 
-import numpy as np
-
 from tinygrad_oni import Tensor, backend, log_softmax
+from tinygrad_oni.arrays import positions
+from tinygrad_oni.backend.types import FLOATS
 from tinygrad_oni.ops.arguments import expect_choice, expect_constant, expect_float, expect_tensors
 from tinygrad_oni.ops.indexing import picked
 from tinygrad_oni.ops.label_losses import CROSS_ENTROPY, NLL, fused_loss
@@ -50,10 +50,10 @@ def _class_loss(
     table = _as_rows(log_probabilities, weight)
     _check_labels(log_probabilities, target)
     ignored = target.reshape(-1).long() == ignore_index
-    labels = target.reshape(-1).masked_fill(ignored, 0)._array.astype(np.intp)
+    labels = target.reshape(-1).masked_fill(ignored, 0).long()._array
     complaint = "target {value} is out of bounds for {size} classes"
     backend.check_range(labels, 0, table._array.shape[1] - 1, IndexError, complaint)
-    losses = picked(table, backend.Distinct((np.arange(len(labels)), labels)))
+    losses = picked(table, backend.Distinct((*positions(labels.shape), labels)))
     weights = 1.0 if weight is None else picked(weight, (labels,))
     losses = losses * (weights * (smoothing - 1))
     if smoothing:
@@ -93,7 +93,7 @@ def cross_entropy(
         if loss is not None:
             return loss
     log_probabilities = log_softmax(input, 1 if input._array.ndim > 1 else 0)
-    if target._array.shape != input._array.shape or target._array.dtype.kind != "f":
+    if target._array.shape != input._array.shape or target._array.dtype not in FLOATS:
         return _class_loss(log_probabilities, target, weight, ignore_index, reduction, label_smoothing)
     if ignore_index >= 0:
         raise RuntimeError("ignore_index needs class indices as the target, not probabilities")

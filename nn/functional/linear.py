@@ -13,6 +13,6 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         expect_tensors("linear", input, weight)
     if weight._array.ndim == 2 and (bias is None or bias._array.ndim <= 1):
         if input._array.ndim == 2:
-            return product(input, weight, False, True, 1.0, bias)
+            return product(input, weight, bias, flip_b=True)
         return rows_times_matrix(input, weight, True, bias)
     return input @ weight.t() if bias is None else input @ weight.t() + bias

@@ -5,6 +5,7 @@ import math
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor
 from tinygrad_oni.autograd.record import record
+from tinygrad_oni.backend.types import FLOATS
 from tinygrad_oni.ops.activations import softplus
 from tinygrad_oni.ops.arguments import expect_choice, expect_tensors
 from tinygrad_oni.ops.pointwise import Fused
@@ -36,7 +37,7 @@ def _errors(input: Tensor, target: Tensor) -> Tensor:
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     errors = _errors(input, target)
-    if reduction not in ("mean", "sum") or errors._array.dtype.kind != "f":
+    if reduction not in ("mean", "sum") or errors._array.dtype not in FLOATS:
         return reduce_loss(errors.square(), reduction)
     return squares_over(errors, tuple(range(errors.ndim)), (), float(errors.numel() if reduction == "mean" else 1))
 

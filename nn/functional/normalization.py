@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import tinygrad_oni as oni
-from tinygrad_oni import Tensor, backend, is_grad_enabled, no_grad
+from tinygrad_oni import Tensor, is_grad_enabled, no_grad
 from tinygrad_oni.backend.types import Shape
 from tinygrad_oni.ops.arguments import Dims, expect_constant, expect_float, integers
-from tinygrad_oni.ops.normalization import by_channel, standardize_channels, standardize_rows
+from tinygrad_oni.ops.normalization import by_channel, channel_totals, standardize_channels, standardize_rows
 from tinygrad_oni.ops.pointwise import Fused
 from tinygrad_oni.ops.reductions import count
 from tinygrad_oni.tensor import wrap
@@ -82,9 +82,8 @@ def _channel_norm(
     output, total, squares = standardize_channels(input, axes, eps, scale, shift)
     for average, sums, divisor in (mean, total, size), (variance, squares, size - 1):
         if average is not None and input.numel():
-            latest = backend.reduce(backend.SUM, sums, (0,)).ravel()
             with no_grad():
-                average.copy_(_follow(average, wrap(latest), float(momentum), float(divisor * len(sums))))
+                average.copy_(_follow(average, channel_totals(sums), float(momentum), float(divisor * sums.shape[0])))
     return output
 
 

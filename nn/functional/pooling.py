@@ -5,13 +5,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor
-from tinygrad_oni.backend import Windows
-from tinygrad_oni.backend.types import Array, Shape
+from tinygrad_oni.backend import Window, Windows
 from tinygrad_oni.ops.convolution import max_pool, sum_pool, winner_key
+from tinygrad_oni.tensor import wrap
 
 from .geometry import Sizes, batched, make_windows, output_size, per_axis
 
@@ -46,7 +44,10 @@ def _max_pooling(rank: int) -> Callable[..., Any]:
         def compute(x: Tensor) -> Tensor:
             values, winners = max_pool(x, windows, output_size(x, windows, ceil_mode))
             if return_indices:
-                indices.append(oni.tensor(np.ravel_multi_index(winner_key(winners, windows)[2:], x.shape[2:], "clip")))
+                flat = oni.tensor(0)
+                for place, length in zip(winner_key(winners, windows)[2:], x.shape[2:]):
+                    flat = flat * length + wrap(place).clamp(0, length - 1)
+                indices.append(flat)
             return values
 
         values = batched("max_pool", input, rank, compute)
@@ -56,15 +57,11 @@ def _max_pooling(rank: int) -> Callable[..., Any]:
 
 
 @functools.lru_cache(maxsize=256)
-def _counts(lengths: Shape, windows: Windows, size: Shape, include_padding: bool) -> Array | int:
-    """The number of elements in each window. What `ceil_mode` adds beyond the padding never counts."""
-    counts = np.ones((), int)
-    for length, window, outputs in zip(lengths, windows, size):
-        starts, margin = np.arange(outputs) * window.stride - window.padding, window.padding * include_padding
-        counts = np.multiply.outer(
-            counts, np.minimum(starts + window.taps, length + margin) - np.maximum(starts, -margin)
-        )
-    return int(counts.max()) if counts.min() == counts.max() else counts
+def _counts(length: int, window: Window, outputs: int, include_padding: bool) -> list[int]:
+    """The number of elements in each window, or the one that all have. What `ceil_mode` adds never counts."""
+    starts, margin = [i * window.stride - window.padding for i in range(outputs)], window.padding * include_padding
+    counts = [min(start + window.taps, length + margin) - max(start, -margin) for start in starts]
+    return counts[:1] if len(set(counts)) == 1 else counts
 
 
 def _average_pooling(rank: int) -> Callable[..., Tensor]:
@@ -84,10 +81,10 @@ def _average_pooling(rank: int) -> Callable[..., Tensor]:
 
         def compute(x: Tensor) -> Tensor:
             size = output_size(x, windows, ceil_mode)
-            divisor = divisor_override or _counts(x._array.shape[2:], windows, size, count_include_pad)
-            if isinstance(divisor, np.ndarray):
-                return sum_pool(x, windows, size, 1.0) / x.new_tensor(divisor)
-            return sum_pool(x, windows, size, 1 / divisor)
+            counts = [_counts(*axis, count_include_pad) for axis in zip(x._array.shape[2:], windows, size)]
+            if divisor_override or max(map(len, counts)) == 1:
+                return sum_pool(x, windows, size, 1 / (divisor_override or math.prod(count[0] for count in counts)))
+            return sum_pool(x, windows, size, 1.0) / functools.reduce(oni.outer, map(x.new_tensor, counts))
 
         return batched("avg_pool", input, rank, compute)
 
@@ -95,13 +92,13 @@ def _average_pooling(rank: int) -> Callable[..., Tensor]:
 
 
 def _averaged_along(x: Tensor, axis: int, outputs: int) -> Tensor:
-    length, steps = x.shape[axis], np.arange(outputs)
+    length, steps = x.shape[axis], oni.arange(outputs)
     starts, ends = steps * length // outputs, -(-(steps + 1) * length // outputs)
-    places = starts[:, None] + np.arange((ends - starts).max())
+    places = starts[:, None] + oni.arange(int((ends - starts).max()))
     trailing = (1,) * (x.ndim - axis - 1)
-    taken = x[(slice(None),) * axis + (np.minimum(places, length - 1),)]
+    taken = x[(slice(None),) * axis + (places.clamp(max=length - 1),)]
     sums = taken.masked_fill((places >= ends[:, None]).reshape(places.shape + trailing), 0).sum(axis + 1)
-    return sums / oni.tensor((ends - starts).reshape(-1, *trailing), dtype=x.dtype)
+    return sums / (ends - starts).reshape(-1, *trailing)
 
 
 def _adaptive_pooling(rank: int, average: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 import tinygrad_oni as oni
 from tinygrad_oni import Tensor, backend
 from tinygrad_oni.autograd.record import record
+from tinygrad_oni.backend.types import Key
 from tinygrad_oni.ops.arguments import expect_choice, integers
-from tinygrad_oni.ops.indexing import Key, sliced
+from tinygrad_oni.ops.indexing import sliced
 
 from .geometry import Sizes, make_windows, output_size, per_axis
 
@@ -19,7 +18,7 @@ __all__ = ["interpolate", "pad", "pixel_shuffle", "unfold"]
 def _padded_with(x: Tensor, margins: list[tuple[int, int]], value: float) -> Tensor:
     inside: Key = (*[slice(before, before + size) for (before, _), size in zip(margins, x.shape)], ...)
     result = backend.full(tuple(size + sum(margin) for margin, size in zip(margins, x.shape)), value, x._array.dtype)
-    backend.assign(result[inside], x._array)
+    backend.assign(backend.sliced(result, inside), x._array)
     return record("pad", result, (x, sliced, inside))
 
 
@@ -89,15 +88,13 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
 
 
 def _resized(x: Tensor, axis: int, outputs: int, ratio: float, mode: str, align_corners: bool | None) -> Tensor:
-    size, steps = x.shape[axis], np.arange(outputs)
+    size, steps = x.shape[axis], oni.arange(outputs, dtype=oni.float64)
     if mode == "nearest":  # in float32, to round as PyTorch does
-        return x.index_select(
-            axis, oni.tensor(np.minimum((steps.astype(np.float32) * np.float32(ratio)).astype(int), size - 1))
-        )
-    places = steps * (size - 1) / max(outputs - 1, 1) if align_corners else np.maximum((steps + 0.5) * ratio - 0.5, 0)
-    below = np.minimum(places.astype(int), size - 1)
-    low, high = (x.index_select(axis, oni.tensor(index)) for index in (below, np.minimum(below + 1, size - 1)))
-    return low.lerp(high, oni.tensor((places - below).reshape(-1, *[1] * (x.ndim - axis - 1)), dtype=x.dtype))
+        return x.index_select(axis, (steps.float() * ratio).long().clamp(max=size - 1))
+    places = steps * (size - 1) / max(outputs - 1, 1) if align_corners else ((steps + 0.5) * ratio - 0.5).clamp(min=0)
+    below = places.long().clamp(max=size - 1)
+    low, high = (x.index_select(axis, index) for index in (below, (below + 1).clamp(max=size - 1)))
+    return low.lerp(high, (places - below).reshape(-1, *[1] * (x.ndim - axis - 1)).to(x.dtype))
 
 
 def interpolate(
@@ -114,11 +111,12 @@ def interpolate(
         raise ValueError(
             "interpolate needs (N, C, ...), either size or scale_factor, and align_corners only for linear modes"
         )
-    lengths = np.array(input.shape[2:])
-    factors = None if scale_factor is None else np.broadcast_to(np.array(scale_factor, float), rank)
-    sizes = per_axis("size", (lengths * factors).astype(int).tolist() if size is None else size, rank, 1)
-    for axis, outputs, ratio in reversed(
-        list(zip(range(2, input.ndim), sizes, lengths / sizes if factors is None else 1 / factors))
-    ):
+    lengths = input.shape[2:]
+    if size is None:
+        factors = oni.tensor(scale_factor, dtype=oni.float64).expand(rank).tolist()
+        size = [int(length * factor) for length, factor in zip(lengths, factors)]
+    sizes = per_axis("size", size, rank, 1)
+    ratios = [n / m for n, m in zip(lengths, sizes)] if scale_factor is None else [1 / factor for factor in factors]
+    for axis, outputs, ratio in reversed(list(zip(range(2, input.ndim), sizes, ratios))):
         input = _resized(input, axis, outputs, ratio, mode, align_corners)
     return input

@@ -6,14 +6,14 @@ that when it is next used, and derives its own node from the base's again.
 
 import weakref
 
-import numpy as np
-
 from .. import backend
+from ..arrays import fill, row_major
+from ..backend.shapes import byte_span
 from ..backend.types import Array
-from ..ops.registry import method
+from ..registry import method
 from ..tensor import Tensor, wrap
 from .mode import state
-from .node import Node, Rule, is_leaf
+from .node import Edge, Node, Rule, is_leaf
 from .record import Input, is_recorded, record
 
 _UNTRACKED = object()  # the `_base_node` of a view made under no_grad
@@ -22,6 +22,8 @@ _UNTRACKED = object()  # the `_base_node` of a view made under no_grad
 def record_view(name: str, source: Tensor, result: Array, rule: Rule, *saved: object) -> Tensor:
     """Record an op whose result is a view of `source._shared_array()`."""
     view = record(name, result, (source, rule, *saved))
+    if result.size == 1 and view._node is not None:
+        view._node.copy_scalar()
     view._storage = source._storage
     view._base = base = source if source._base is None else source._base
     untracked = not state.recording or (source._base is not None and source._base_node is _UNTRACKED)
@@ -29,18 +31,18 @@ def record_view(name: str, source: Tensor, result: Array, rule: Rule, *saved: ob
     return view
 
 
-class Window:
+class Placement:
     """The place of a view within its base, as linear maps between tensors of their two shapes."""
 
     def __init__(self, base: Array, view: Array) -> None:
-        low, high = np.lib.array_utils.byte_bounds(base)
-        self.itemsize, self.span = base.itemsize, (high - low) // base.itemsize
-        self.places = [(x.shape, (x.ctypes.data - low) // x.itemsize, x.strides) for x in (base, view)]
+        before, length = byte_span(base) if base.size else (0, 0)
+        start, self.span = backend.address(base) - before, length // base.dtype.itemsize
+        self.places = [(x.shape, x.strides, backend.address(x) - start if x.size else 0) for x in (base, view)]
 
     def _blank(self, like: Tensor) -> list[Array]:
         """Zeroed memory, seen as the base and as the view."""
         memory = backend.full((self.span,), 0, like._array.dtype)
-        return [backend.restride(memory[start:], shape, strides) for shape, start, strides in self.places]
+        return [backend.restride(memory, *place) for place in self.places]
 
     def read(self, whole: Tensor) -> Tensor:
         base, view = self._blank(whole)
@@ -50,14 +52,15 @@ class Window:
     def spread(self, part: Tensor) -> Tensor:
         base, view = self._blank(part)
         repeated = tuple(axis for axis, step in enumerate(view.strides) if step == 0)
-        view[...] = part._array.sum(repeated, keepdims=True)
-        return record("view_backward", backend.row_major(base), (part, self.read))
+        once = backend.sliced(view, (*[slice(None if step else 1) for step in view.strides], ...))
+        backend.assign(once, backend.reduce(backend.SUM, part._array, repeated) if repeated else part._array)
+        return record("view_backward", row_major(base), (part, self.read))
 
     def erase(self, whole: Tensor) -> Tensor:
         base, view = self._blank(whole)
         backend.assign(base, whole._array)
-        view[...] = 0
-        return record("erase", backend.row_major(base), (whole, self.erase))
+        fill(view, 0)
+        return record("erase", row_major(base), (whole, self.erase))
 
 
 @method()
@@ -65,8 +68,8 @@ def _follow_base(self: Tensor) -> None:
     base = self._base
     if base is not None and self._base_node is not _UNTRACKED:
         self._base_node = base._node
-        spread = Window(base._array, self._array).spread
-        _set_node(self, base._node and Node("view", [[base._node, spread]], self._array))
+        spread = Placement(base._array, self._array).spread
+        _set_node(self, base._node and Node("view", [Edge(base._node, spread)], self._array))
 
 
 def _set_node(tensor: Tensor, node: Node | None) -> None:
@@ -86,11 +89,14 @@ def check_writable(target: Tensor, *sources: object) -> None:
             "several elements of this expanded tensor share one memory location: clone() it before writing"
         )
     if state.recording:
-        if is_leaf((target if base is None else base)._node):
+        node = (target if base is None else base)._node
+        if is_leaf(node):
             raise RuntimeError(
                 "a leaf tensor that requires grad, or a view of one, cannot be changed in place: "
                 "do it under no_grad(), or change a clone"
             )
+        if node is not None:
+            node.copy_scalar()
         if base is not None and target._base_node is _UNTRACKED and is_recorded(base, *sources):
             raise RuntimeError("a view made under no_grad cannot be changed in place while gradients are recorded")
 
@@ -108,8 +114,8 @@ def set_history(target: Tensor, value: Tensor) -> None:
     if base is None:
         _set_node(target, value._current_node())
     elif is_recorded(base, value):
-        window = Window(base._array, target._array)
-        _set_node(base, record("write", base._array, (base, window.erase), (value, window.read))._node)
+        placement = Placement(base._array, target._array)
+        _set_node(base, record("write", base._array, (base, placement.erase), (value, placement.read))._node)
 
 
 def overwrite(target: Tensor, result: Tensor, time: int) -> None:

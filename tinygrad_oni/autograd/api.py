@@ -4,10 +4,8 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from .. import backend
-from ..ops.registry import method
+from ..registry import method
 from ..tensor import Tensor, wrap
 from .engine import BackwardPass, accumulate, private_copy
 from .handles import RemovableHandle, add_hook
@@ -112,7 +110,7 @@ def grad(
     _new_pass(retain_graph, create_graph).run(seed_gradients(outputs, grad_outputs), keep, nodes)
     for position, node in enumerate(nodes):
         if found[node] is None and materialize_grads:
-            found[node] = wrap(np.zeros(node.shape, node.dtype)).requires_grad_(create_graph)
+            found[node] = wrap(backend.full(node.shape, 0, node.dtype)).requires_grad_(create_graph)
         elif found[node] is None and not allow_unused:
             raise RuntimeError(
                 f"input {position} was not used to compute the outputs: pass allow_unused=True to get None"

@@ -2,16 +2,17 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
 from .. import backend
-from ..ops.reductions import broadcast_axes, sum_over
+from ..backend.shapes import broadcast_axes
 from ..tensor import Tensor, wrap
+from .broadcasting import sum_over
 from .mode import state
-from .node import Edge, Node, ancestry
-from .record import Absent, SavedOutput
+from .node import Node, Step, ancestry
+from .record import Absent, Deferred, SavedOutput
 
 type Visitor = Callable[[Node, Tensor, bool], None]  # a node, its whole gradient, and whether nothing else holds that
 
@@ -40,7 +41,7 @@ def _refuse(node: Node) -> Tensor:
     )
 
 
-_FREED = Absent(_refuse)
+_FREED = (Absent(_refuse),)
 
 
 class BackwardPass:
@@ -72,45 +73,45 @@ class BackwardPass:
                     visit(node, grad, not node.edges and node not in self.borrowed)
                 for observer in observers:
                     observer.entering(node, grad)
-                edges = node.edges if wanted is None else [edge for edge in node.edges if edge[0] in wanted]
+                edges = node.edges if wanted is None else [edge for edge in node.edges if edge.target in wanted]
                 if edges:
                     shared = self._follow(node, node.prepare, grad) if node.prepare else grad
                     for edge in edges:
                         self._send(
-                            edge[0], self._follow(node, edge, shared) if len(edge) > 2 else edge[1](shared), grad
+                            edge.target, self._follow(node, edge, shared) if edge.saved else edge.rule(shared), grad
                         )
                 for observer in observers:
-                    observer.leaving(node, [totals.get(edge[0]) for edge in edges])
+                    observer.leaving(node, [totals.get(edge.target) for edge in edges])
         finally:
             state.recording, state.dispatching = outer
 
-    def _follow(self, node: Node, edge: Edge, grad: Any) -> Any:
-        """Call an edge's rule if what it saved is intact, and then let go of any tensors among that."""
-        rule, saved = edge[1], edge[2:]
+    def _follow(self, node: Node, step: Step, grad: Any) -> Any:
+        """Call a step's rule if what it saved is intact, and then let go of any tensors among that."""
+        saved: Sequence[Any] = step.saved
         for value in saved:
             if isinstance(value, Tensor):
                 if value._storage is not None and value._storage.written > node.time:
                     raise modified_error(node, f"a tensor of shape {value.shape}")
                 if not (self.keep_graph or node.is_reused):
-                    edge[2:] = [_FREED]
+                    step.saved = _FREED
             elif type(value) is Absent:
                 saved = [x.restore(node) if x is value else x for x in saved]
                 if not self.keep_graph:
-                    edge[2:] = [_FREED]
-        return rule(grad, *_attached(saved, node)) if self.create_graph else rule(grad, *saved)
+                    step.saved = _FREED
+        return step.rule(grad, *_attached(saved, node)) if self.create_graph else step.rule(grad, *saved)
 
     def _send(self, node: Node, grad: Any, upstream: Any) -> None:
         """Add what a rule returned to a node's total. `upstream` is what the rule was given."""
         if grad is None:
             return
-        total = self.totals.get(node)
+        total: Any = self.totals.get(node)
         if total is None:
             heappush(self.queue, (-node.time, node))
         elif node in self.borrowed and not self.create_graph:
             total = wrap(backend.copy(total._array))
             self.borrowed.remove(node)
-        if type(grad) is tuple:  # see record.Deferred
-            total = wrap(grad[0](None if total is None else total._array, *grad[1:]))
+        if type(grad) is Deferred:
+            total = wrap(grad(None if total is None else total._array))
         elif type(grad) is dict:  # one output's gradient, by its position
             total = total or {}
             total.update({place: total[place] + part if place in total else part for place, part in grad.items()})
@@ -143,7 +144,7 @@ class BackwardPass:
         return grad
 
 
-def _attached(saved: list[Any], node: Node) -> list[Any]:
+def _attached(saved: Sequence[Any], node: Node) -> list[Any]:
     return [x.attached_to(node) if isinstance(x, SavedOutput) and x._node is None else x for x in saved]
 
 
@@ -157,7 +158,7 @@ def _fit(grad: Tensor, node: Node) -> Tensor:
 def _leading_to(goals: set[Node], roots: list[Node]) -> set[Node]:
     wanted = set(goals)
     for node in ancestry(*roots):
-        if any(edge[0] in wanted for edge in node.edges):
+        if any(edge.target in wanted for edge in node.edges):
             wanted.add(node)
     return wanted
 
@@ -167,7 +168,7 @@ def accumulate(node: Node, grad: Tensor, owned: bool) -> None:
     tensor = node.owner() if node.owner else None
     if tensor is None or tensor._node is not node:
         return
-    if owned and grad._array.flags.c_contiguous and tensor._grad is None:
+    if owned and backend.is_row_major(grad._array) and tensor._grad is None:
         tensor._grad = grad  # with no call since the test, no other thread can have come between
         return
     with _accumulating:

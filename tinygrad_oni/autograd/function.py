@@ -5,8 +5,6 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from .. import backend
 from ..overrides import keep_class, rebuilt
 from ..tensor import Tensor, wrap
@@ -156,7 +154,11 @@ def _backward(
 ) -> list[Tensor | None]:
     upstream = {places[position]: grad.clone() for position, grad in grads.items()}  # backward may write to them
     arguments = [
-        upstream[place] if place in upstream else wrap(np.zeros(*form)) if form and ctx.materialize_grads else None
+        upstream[place]
+        if place in upstream
+        else wrap(backend.full(form[0], 0, form[1]))
+        if form and ctx.materialize_grads
+        else None
         for place, form in enumerate(forms)
     ]
     rules = [rule for name in ("backward", "vjp") if (rule := getattr(function, name, None))]

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..ops.creation import eye, zeros_like
-from ..ops.pieces import stack
+from .. import backend
 from ..tensor import Tensor
 from .api import as_tuple, grad
 from .mode import enable_grad
+from .record import record
 
 type Function = Callable[..., Any]
 
@@ -33,7 +33,7 @@ def _like(model: Any, values: Sequence[Any], create_graph: bool = True) -> Any:
 def _vectors(v: Any, models: Sequence[Tensor]) -> Sequence[Tensor]:
     if v is None and [x.numel() for x in models] != [1]:
         raise RuntimeError("v can be left out only where it would have one element")
-    return [zeros_like(models[0]) + 1] if v is None else as_tuple(v)
+    return [models[0].new_ones(models[0].shape)] if v is None else as_tuple(v)
 
 
 @enable_grad()
@@ -51,10 +51,17 @@ def jvp(func: Function, inputs: Any, v: Any = None, create_graph: bool = False) 
     variables = _variables(inputs, create_graph)
     result = func(*variables)
     # The gradient is linear in the upstream gradient, so its own gradient there is the Jacobian itself.
-    upstream = [zeros_like(output, requires_grad=True) for output in as_tuple(result)]
+    upstream = [output.new_zeros(output.shape, requires_grad=True) for output in as_tuple(result)]
     gradients = pull_back(as_tuple(result), variables, upstream, create_graph=True)
     products = pull_back(gradients, upstream, _vectors(v, variables), create_graph=create_graph)
     return _like(result, as_tuple(result), create_graph), _like(result, products)
+
+
+def _stacked(rows: Sequence[Tensor]) -> Tensor:
+    array = backend.empty((len(rows), *rows[0].shape), rows[0]._array.dtype)
+    for number, row in enumerate(rows):
+        backend.assign(backend.sliced(array, (number, ...)), row._array)
+    return record("stack", array, *[(row, Tensor.select, 0, number) for number, row in enumerate(rows)])
 
 
 @enable_grad()
@@ -64,9 +71,9 @@ def jacobian(func: Function, inputs: Any, create_graph: bool = False) -> Any:
     result = func(*variables)
 
     def blocks(output: Tensor) -> Any:
-        units = eye(output.numel(), dtype=output.dtype).view(output.numel(), *output.shape)
+        units = output.new_ones(output.numel()).diag().view(output.numel(), *output.shape)
         rows = [pull_back([output], variables, [unit], retain_graph=True, create_graph=create_graph) for unit in units]
-        stacked = [stack(column) for column in zip(*rows)] or [x.new_zeros(0) for x in variables]
+        stacked = [_stacked(column) for column in zip(*rows)] or [x.new_zeros(0) for x in variables]
         return _like(inputs, [block.view(output.shape + x.shape) for block, x in zip(stacked, variables)])
 
     return _like(result, [blocks(output) for output in as_tuple(result)])

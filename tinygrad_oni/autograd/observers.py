@@ -5,8 +5,8 @@ import re
 import sys
 from typing import Any, Self
 
-import numpy as np
-
+from .. import backend
+from ..arrays import is_anywhere
 from ..backend.types import Array
 from ..tensor import Tensor
 from .mode import state
@@ -39,9 +39,13 @@ def note(node: Node, **facts: Any) -> None:
     node.notes = (node.notes or {}) | facts
 
 
+def _holds_nan(array: Array) -> bool:
+    return is_anywhere(backend.apply("isnan", array))
+
+
 def has_nan(grad: Any) -> bool:
     parts = grad.values() if isinstance(grad, dict) else [grad]
-    return any(isinstance(part, Tensor) and np.isnan(part._array).any() for part in parts)
+    return any(isinstance(part, Tensor) and _holds_nan(part._array) for part in parts)
 
 
 def where_recorded(node: Node) -> str | None:
@@ -56,7 +60,7 @@ class trace(Observer):
         frame = sys._getframe()
         while frame.f_back is not None and _LIBRARY.match(frame.f_globals.get("__name__", "")):
             frame = frame.f_back
-        note(node, source=(frame.f_code.co_filename, frame.f_lineno), nan=bool(np.isnan(result).any()))
+        note(node, source=(frame.f_code.co_filename, frame.f_lineno), nan=_holds_nan(result))
 
 
 class detect_anomaly(trace):

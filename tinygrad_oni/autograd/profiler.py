@@ -7,7 +7,6 @@ from time import perf_counter
 from typing import Any, Self
 
 from ..backend.types import Array
-from ..ops.arguments import expect_choice
 from ..tensor import Tensor
 from .node import Node, is_leaf
 from .observers import Observer, note
@@ -36,7 +35,7 @@ def format_bytes(size: float) -> str:
 
 
 def saved_tensors(node: Node) -> list[Tensor]:
-    return [value for edge in (*node.edges, node.prepare or []) for value in edge[2:] if isinstance(value, Tensor)]
+    return [value for step in node.steps() for value in step.saved if isinstance(value, Tensor)]
 
 
 class profile(Observer):
@@ -63,7 +62,7 @@ class profile(Observer):
     def _restart(self, newest: Node | None = None) -> None:
         if self._newest is not None:
             arrays = {id(x._array): x._array for x in saved_tensors(self._newest) if not is_leaf(x._node)}
-            size = sum(array.nbytes for key, array in arrays.items() if key not in self._counted)
+            size = sum(array.size * array.dtype.itemsize for key, array in arrays.items() if key not in self._counted)
             self._counted.update(arrays)
             self.costs[self._newest.name].saved += size
             note(self._newest, saved=size)
@@ -87,7 +86,8 @@ class profile(Observer):
 
     def table(self, sort_by: str = "time", row_limit: int | None = None) -> str:
         """One row for each kind of op, with the largest "time" or "memory" first."""
-        expect_choice("sort_by", sort_by, "time", "memory")
+        if sort_by not in ("time", "memory"):
+            raise ValueError(f"sort_by must be one of 'time', 'memory', but got {sort_by!r}")
         ranked = sorted(
             self.costs.items(), key=lambda x: -(x[1].saved if sort_by == "memory" else x[1].forward + x[1].backward)
         )

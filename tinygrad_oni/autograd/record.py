@@ -10,23 +10,28 @@ so they can be differentiated in turn. Tensors reach a rule as arguments, never 
 that is how the backward pass can check and free them.
 """
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 lazy import dataclasses
 
-from ..backend.types import Array
+from ..backend.types import FLOATS, Array
 from ..tensor import Tensor, wrap
 from .mode import state
-from .node import Node, Rule
+from .node import Edge, Node, Rule, Step
 
 type Input = tuple[Any, ...]  # (input, rule, *saved)
 
-type Deferred = tuple[Any, ...]
-"""`(add, *arguments)`, which a rule may return if its gradient is cheaper to add to a total than to write out.
 
-`add(total, *arguments)` gets an array that it may overwrite, or None, and returns the sum in the input's
-shape and dtype. It works on arrays, so this is only for a backward pass that is not itself recorded.
-"""
+class Deferred(functools.partial[Array]):
+    """What a rule may return if its gradient is cheaper to add to a total than to write out.
+
+    `Deferred(add, *arguments)` stands for `add(*arguments, total)`, which gets an array that it may overwrite, or
+    None, and returns the sum in the input's shape and dtype. It is only for a backward pass that is not recorded.
+    """
+
+    __slots__ = ()
+
 
 _new = object.__new__
 
@@ -38,7 +43,7 @@ class SavedOutput(Tensor):
     """An op's result without its node, which would make a cycle."""
 
     __slots__ = ("position",)
-    __torch_function__ = None  # type: ignore[assignment]
+    __torch_function__ = None
     position: int | None
 
     def _shared_array(self) -> Array:
@@ -79,12 +84,11 @@ def record(name: str, result: Array, *inputs: Input) -> Tensor:
             if isinstance(source, Tensor):
                 target = source._node if source._base is None else source._current_node()
                 if target is not None:
-                    edge = [*given]
-                    edge[0] = target
-                    if given[-1] is OUTPUT:
-                        edge[-1] = saved_output(output)
+                    edge = _new(Edge)  # `Edge(...)` would be a further call
+                    edge.target, edge.rule = target, given[1]
+                    edge.saved = (*given[2:-1], saved_output(output)) if given[-1] is OUTPUT else given[2:]
                     edges.append(edge)
-        if edges and result.dtype.kind == "f":
+        if edges and result.dtype in FLOATS:
             output._node = Node(name, edges, result)
             for observer in state.observers:
                 observer.recorded(output._node, result)
@@ -118,7 +122,7 @@ def record_jointly(name: str, result: Array, inputs: Sequence[Any], rule: Rule, 
     """Record an op whose `rule(grad, *saved)` returns the gradients of all its inputs together."""
     output = record(name, result, *[(source, _pick, position) for position, source in enumerate(inputs)])
     if output._node is not None:
-        output._node.prepare = [None, rule, *[saved_output(output) if value is OUTPUT else value for value in saved]]
+        output._node.prepare = Step(rule, tuple([saved_output(output) if x is OUTPUT else x for x in saved]))
     return output
 
 
@@ -130,13 +134,13 @@ def record_outputs(name: str, outputs: Sequence[Tensor], inputs: Sequence[Any], 
     hub = record_jointly(name, outputs[0]._array, inputs, rule)._node
     if hub is not None:
         positions = {id(output): position for position, output in enumerate(outputs)}
-        hub.prepare = [None, rule, *[saved_output(x, positions[id(x)]) if id(x) in positions else x for x in saved]]
+        hub.prepare = Step(rule, tuple([saved_output(x, positions[id(x)]) if id(x) in positions else x for x in saved]))
         for position, output in enumerate(outputs):
             output._node = _output_node(hub, position, output._array)
 
 
 def _output_node(hub: Node, position: int, result: Array) -> Node:
-    return Node("output", [[hub, _slot, position]], result)
+    return Node("output", [Edge(hub, _slot, (position,))], result)
 
 
 def _slot(grad: Tensor, position: int) -> dict[int, Tensor]:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
+from .. import backend
+from ..arrays import are_equal
 from ..backend.types import Array
 from ..tensor import Tensor
 from .engine import modified_error
@@ -28,12 +28,12 @@ class _Fingerprint:
         self.tensor, self.array, self.storage = tensor, tensor._array, tensor._own_storage()
         self.written, self.node = self.storage.written, tensor._current_node()
         # Writes through NumPy leave no trace, so then the values themselves have to be compared.
-        self.values = self.array.copy() if self.storage.seen_by_numpy else None
+        self.values = backend.copy(self.array) if self.storage.seen_by_numpy else None
 
     def matches(self, tensor: Tensor) -> bool:
         if tensor._array is not self.array or tensor._current_node() is not self.node or self.was_written():
             return False
-        return not self.storage.seen_by_numpy or (self.values is not None and np.array_equal(self.array, self.values))
+        return not self.storage.seen_by_numpy or (self.values is not None and are_equal(self.array, self.values))
 
     def was_written(self) -> bool:
         return self.storage.written != self.written
@@ -53,7 +53,7 @@ class _Entry(Observer):
     def share_graph(self) -> bool:
         """Keep backward from freeing it, now that a second graph builds on it. Says if that was still possible."""
         if self.nodes and not self.nodes[0].is_reused:
-            if any(type(saved) is Absent for node in self.nodes for edge in node.edges for saved in edge[2:]):
+            if any(type(saved) is Absent for node in self.nodes for edge in node.edges for saved in edge.saved):
                 return False
             for node in self.nodes:
                 node.is_reused = True
@@ -67,8 +67,8 @@ class _Entry(Observer):
         """Once the weight has changed, backward would refuse this graph, which a stored loss may keep alive."""
         for node in self.nodes if self.nodes and self.nodes[0].is_reused and self.sources[0].was_written() else ():
             for edge in node.edges:
-                if any(isinstance(saved, Tensor) for saved in edge[2:]):
-                    edge[2:] = [OUTDATED]
+                if any(isinstance(saved, Tensor) for saved in edge.saved):
+                    edge.saved = (OUTDATED,)
 
 
 class Reused:

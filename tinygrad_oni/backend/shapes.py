@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .types import Array, Shape
+from .types import BOOL, Array, Key, Shape
 
 
 @functools.lru_cache(maxsize=1024)
@@ -26,6 +26,26 @@ def memory_order(strides: Shape) -> list[int]:
 
 def inverse_order(order: list[int] | Shape) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
+
+
+def byte_span(array: Array) -> tuple[int, int]:
+    """How far its memory reaches before its first element, and how long that is in all, for one that is not empty."""
+    reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides)]
+    return -sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + array.dtype.itemsize
+
+
+@functools.lru_cache(maxsize=1024)
+def reduced_shape(shape: Shape, axes: Shape, keepdim: bool) -> Shape:
+    return tuple([1 if axis in axes else size for axis, size in enumerate(shape) if keepdim or axis not in axes])
+
+
+@functools.lru_cache(maxsize=1024)
+def broadcast_axes(shape: Shape, full_shape: Shape) -> Shape:
+    """The axes along which broadcasting repeats `shape` to reach `full_shape`."""
+    if broadcast_shape(shape, full_shape) != full_shape:
+        raise RuntimeError(f"shape {shape} does not broadcast to {full_shape}")
+    added = len(full_shape) - len(shape)
+    return tuple([axis for axis, size in enumerate(full_shape) if axis < added or shape[axis - added] != size])
 
 
 def blocks(shape: Shape, strides: Shape, most: int) -> Iterator[tuple[Any, ...]]:
@@ -119,5 +139,10 @@ class Distinct(tuple[Any, ...]):
     """A key that is known to name no place twice."""
 
 
-def is_distinct(key: tuple[Any, ...]) -> bool:
-    return type(key) is Distinct or all(item.dtype == bool for item in key if type(item) is np.ndarray)
+def is_array(item: Any) -> bool:
+    """For an item of a key."""
+    return hasattr(item, "dtype")
+
+
+def is_distinct(key: Key) -> bool:
+    return type(key) is Distinct or all(item.dtype == BOOL for item in key if is_array(item))

@@ -1,40 +1,49 @@
-"""Names for the values that cross the backend's boundary."""
+"""Names for the values that cross the seam."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
-type Array = np.ndarray[tuple[Any, ...], np.dtype[Any]]
+type NDArray = np.ndarray[tuple[Any, ...], np.dtype[Any]]  # what the CPU computes on, and what users exchange with us
 type DType = np.dtype[Any]
 type Scalar = bool | int | float
 type Shape = tuple[int, ...]
+type Key = tuple[Any, ...]  # an index: ints, slices, None, ... and, to pick elements, arrays of int64 or bool
+
+
+class Array(Protocol):
+    """All that can be seen of an array above the seam. The rest is a call in `interface.py`."""
+
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def strides(self) -> Shape: ...  # in bytes
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+
+
+FLOAT32, FLOAT64, INDEX, BOOL = map(np.dtype, ["float32", "float64", "int64", "bool"])
+FLOATS = frozenset([FLOAT32, FLOAT64])  # the dtypes that have gradients
 
 GENERAL, PLUS_TRANSPOSE, SYMMETRIC = range(3)  # the forms of `matmul`
-SUM, DOT, LARGEST, SMALLEST = range(4)  # the kinds of `reduce`
-WHOLE, PER_ROW, PER_COLUMN = range(3)  # the kinds of a RowFormula's results
+SUM, DOT, LARGEST, SMALLEST, PRODUCT = range(5)  # the kinds of `reduce`
+
+# What `apply` can do. Each means what NumPy's ufunc of that name does.
+type Elementary = Literal[
+    "add", "subtract", "multiply", "divide", "floor_divide", "remainder", "fmod", "power", "maximum", "minimum",
+    "arctan2", "logaddexp", "negative", "absolute", "sign", "reciprocal", "square", "sqrt", "cbrt", "expm1", "log",
+    "log2", "log10", "log1p", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "ceil", "floor",
+    "trunc", "rint", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isfinite", "isinf",
+    "isnan", "logical_and", "logical_or", "logical_xor", "logical_not", "bitwise_and", "bitwise_or", "bitwise_xor",
+    "invert",
+]  # fmt: skip
+type Decomposition = Literal["inv", "solve", "det", "slogdet", "cholesky", "qr", "eigh", "svd", "svdvals"]
+type Distribution = Literal["uniform", "normal", "integers", "permutation"]
 
 
-class Formula:
-    """`function(xp, *values)`, which is compiled into one pass over memory.
-
-    The function may use arithmetic, comparisons, and `abs`, `sqrt`, `exp`, `tanh`, `where`, `maximum` and
-    `minimum` from `xp`, the NumPy namespace. What else it reads must never change, since it is compiled in.
-    """
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        self.compiled: dict[Any, Any] = {}
-
-
-class RowFormula(Formula):
-    """A formula that may also take `xp.sum` and `xp.max` along the last axis, and `xp.log` of what they give.
-
-    `xp.max` may overlook a NaN. Each result is WHOLE, or one value PER_ROW, or is summed to one PER_COLUMN.
-    Those of the last kind come last. The last `numbers` operands are always Python numbers, so that what depends
-    only on them and on sums is computed once per row.
-    """
-
-    def __init__(self, function: Callable[..., Any], results: tuple[int, ...] = (WHOLE,), numbers: int = 0) -> None:
-        super().__init__(function)
-        self.results, self.numbers = results, numbers
+class LinAlgError(RuntimeError):
+    """A matrix is singular, is not positive definite, or is not finite."""

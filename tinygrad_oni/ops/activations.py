@@ -2,9 +2,8 @@
 
 import functools
 import math
+from itertools import zip_longest
 from typing import Any
-
-import numpy as np
 
 from .. import backend
 from ..autograd.record import record
@@ -30,8 +29,14 @@ def _erfc_series(degree: int) -> list[float]:
         z = 16 / (3 * u + 5) - 2
         return math.erfc(z) * math.exp(z * z)
 
-    chebyshev = np.polynomial.chebyshev
-    return [float(c) for c in chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(scaled_erfc), degree))]
+    angles = [math.pi * (k + 0.5) / (degree + 1) for k in range(degree + 1)]
+    values, series = [scaled_erfc(math.cos(angle)) for angle in angles], [0.0] * (degree + 1)
+    before, chebyshev = [0, 1], [1]  # the coefficients of T(n - 1) and T(n), where T(-1) = T(1)
+    for n in range(degree + 1):
+        weight = math.sumprod(values, [math.cos(n * angle) for angle in angles]) * (2 if n else 1) / (degree + 1)
+        series = [total + weight * c for total, c in zip_longest(series, chebyshev, fillvalue=0)]
+        before, chebyshev = chebyshev, [2 * a - b for a, b in zip_longest([0, *chebyshev], before, fillvalue=0)]
+    return series
 
 
 def _erfc_of_size(xp: Any, x: Any, bell: Any) -> Any:
@@ -62,7 +67,7 @@ relu = unary(
     "relu",
     Fused(lambda xp, x: xp.where(x < 0, 0, x)),
     from_output=Fused(lambda xp, grad, out: xp.where(out <= 0, 0, grad)),
-    on_integers=exactly(np.maximum, 0),
+    on_integers=exactly("maximum", 0),
 )
 sigmoid = unary("sigmoid", Fused(logistic), from_output=Fused(lambda xp, grad, out: grad * (1 - out) * out))
 erf = unary("erf", Fused(_erf), from_input=Fused(lambda xp, grad, x: grad * (2 / math.sqrt(math.pi)) * xp.exp(-x * x)))
@@ -131,7 +136,7 @@ def softplus(x: Tensor, beta: float, limit: float) -> Tensor:
     """log(1 + exp(beta x)) / beta, and x itself where beta x exceeds the limit."""
     expect_float("softplus", x)
     beta, limit = setting("beta", beta), setting("threshold", limit)
-    rest = backend.apply(np.log1p, backend.evaluate(_decay, [x._array, beta]))
+    rest = backend.apply("log1p", backend.evaluate(_decay, [x._array, beta]))
     return record(
         "softplus", backend.evaluate(_softplus, [x._array, rest, beta, limit]), (x, _softplus_grad, x, beta, limit)
     )

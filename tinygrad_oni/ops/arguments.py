@@ -4,8 +4,9 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from .. import backend
 from ..autograd.record import is_recorded
-from ..backend.types import Shape
+from ..backend.types import FLOATS, Shape
 from ..tensor import Tensor
 
 type Dims = int | Sequence[int] | None
@@ -53,7 +54,7 @@ def expect_tensors(name: str, *values: object) -> None:
 
 def expect_float(name: str, tensor: Tensor) -> None:
     expect_tensors(name, tensor)
-    if tensor._array.dtype.kind != "f":
+    if tensor._array.dtype not in FLOATS:
         raise RuntimeError(f"{name} needs a float tensor, but got {tensor.dtype}")
 
 
@@ -66,6 +67,11 @@ def expect_constant(name: str, *values: object) -> None:
     """For arguments that get no gradient."""
     if is_recorded(*values):
         raise RuntimeError(f"{name} is not differentiable, but got a tensor that requires grad: detach() it")
+
+
+def expect_nowhere(faults: Tensor, message: str) -> None:
+    """For a check on values, given as a mask."""
+    backend.check_range(faults._array, 0, 0, RuntimeError, message)
 
 
 def setting(name: str, value: Any) -> float:

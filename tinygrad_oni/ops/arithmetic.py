@@ -4,18 +4,17 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ..autograd.record import OUTPUT, identity
-from ..backend.types import Shape
+from ..backend.shapes import broadcast_axes
+from ..backend.types import FLOATS, Shape
+from ..registry import method
 from ..tensor import Tensor
 from .activations import sigmoid
-from .arguments import expect_choice, expect_constant
-from .casting import Operand, Promoted, promote, promote_all, promote_to_tensors
+from .arguments import expect_choice, expect_constant, expect_nowhere
 from .in_place import in_place
 from .pointwise import Fused, pointwise, zero
-from .reductions import broadcast_axes, dot_over
-from .registry import method
+from .promotion import Operand, Promoted, promote, promote_all, promote_to_tensors
+from .reductions import dot_over
 from .selection import where
 from .unary import log, neg, trunc
 
@@ -35,7 +34,7 @@ def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     if type(alpha) is not int:
         expect_constant("alpha", alpha)
     if alpha == 1:
-        return pointwise("add", np.add, (a, b), (a, identity), (b, identity))
+        return pointwise("add", "add", (a, b), (a, identity), (b, identity))
     if not _is_float(a):
         if isinstance(alpha, float):
             raise RuntimeError(f"alpha must be an integer for integer tensors, but got {alpha}")
@@ -50,14 +49,14 @@ def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     if type(alpha) is not int or alpha != 1:
         return add(input, other, alpha=-alpha)
     a, b = promote(input, other)
-    return pointwise("sub", np.subtract, (a, b), (a, identity), (b, neg))
+    return pointwise("sub", "subtract", (a, b), (a, identity), (b, neg))
 
 
 @in_place("__imul__")
 @method("mul", "__mul__", "__rmul__")
 def mul(input: Operand, other: Operand) -> Tensor:
     a, b = promote(input, other)
-    return pointwise("mul", np.multiply, (a, b), (a, _factor_grad, b, _shape(a)), (b, _factor_grad, a, _shape(b)))
+    return pointwise("mul", "multiply", (a, b), (a, _factor_grad, b, _shape(a)), (b, _factor_grad, a, _shape(b)))
 
 
 def _shape(x: Promoted) -> Shape:
@@ -80,7 +79,7 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
     """input / other, rounded down with "floor" and towards zero with "trunc"."""
     if rounding_mode is None:
         a, b = promote(input, other, to_float=True)
-        return pointwise("div", np.divide, (a, b), (a, div, b), (b, _divisor_grad, a, b))
+        return pointwise("div", "divide", (a, b), (a, div, b), (b, _divisor_grad, a, b))
     expect_choice("rounding_mode", rounding_mode, None, "floor", "trunc")
     if rounding_mode == "floor":
         return floor_divide(input, other)
@@ -92,13 +91,13 @@ true_divide = div
 
 
 def _is_float(x: Promoted) -> bool:
-    return not isinstance(x, Tensor) or x._array.dtype.kind == "f"
+    return not isinstance(x, Tensor) or x._array.dtype in FLOATS
 
 
 def _dividend_and_divisor(input: Operand, other: Operand) -> tuple[Promoted, Promoted]:
     a, b = promote(input, other)
-    if isinstance(b, Tensor) and not _is_float(b) and not b._array.all():
-        raise RuntimeError("integer division by zero")
+    if isinstance(b, Tensor) and not _is_float(b):
+        expect_nowhere(b == 0, "integer division by zero")
     return a, b
 
 
@@ -106,7 +105,7 @@ def _dividend_and_divisor(input: Operand, other: Operand) -> tuple[Promoted, Pro
 @method("floor_divide", "__floordiv__")
 def floor_divide(input: Operand, other: Operand) -> Tensor:
     a, b = _dividend_and_divisor(input, other)
-    return pointwise("floor_divide", np.floor_divide, (a, b), (a, zero), (b, zero))
+    return pointwise("floor_divide", "floor_divide", (a, b), (a, zero), (b, zero))
 
 
 def _modulus_grad(grad: Tensor, a: Promoted, b: Tensor, rounding_mode: str) -> Tensor:
@@ -118,7 +117,7 @@ def _modulus_grad(grad: Tensor, a: Promoted, b: Tensor, rounding_mode: str) -> T
 def remainder(input: Operand, other: Operand) -> Tensor:
     """What Python's % gives: the result has the divisor's sign."""
     a, b = _dividend_and_divisor(input, other)
-    return pointwise("remainder", np.remainder, (a, b), (a, identity), (b, _modulus_grad, a, b, "floor"))
+    return pointwise("remainder", "remainder", (a, b), (a, identity), (b, _modulus_grad, a, b, "floor"))
 
 
 @in_place()
@@ -126,7 +125,7 @@ def remainder(input: Operand, other: Operand) -> Tensor:
 def fmod(input: Operand, other: Operand) -> Tensor:
     """What C's fmod gives: the result has the dividend's sign."""
     a, b = _dividend_and_divisor(input, other)
-    return pointwise("fmod", np.fmod, (a, b), (a, identity), (b, _modulus_grad, a, b, "trunc"))
+    return pointwise("fmod", "fmod", (a, b), (a, identity), (b, _modulus_grad, a, b, "trunc"))
 
 
 _square_grad = Fused(lambda xp, grad, x: 2 * x * grad)
@@ -150,16 +149,18 @@ def _exponent_grad(grad: Tensor, base: Promoted, exponent: Tensor, out: Tensor) 
 def pow(input: Operand, exponent: Operand) -> Tensor:
     a, b = promote(input, exponent)
     if type(b) is float and b == 2:
-        return pointwise("pow", np.square, (a,), (a, _square_grad, a))
+        return pointwise("pow", "square", (a,), (a, _square_grad, a))
     if type(b) is float and b == 3:
         return pointwise("pow", _cube, (a,), (a, _base_grad, a, b))
-    if isinstance(b, Tensor) and not _is_float(b) and (b._array < 0).any():
-        raise RuntimeError("integers cannot be raised to negative integer powers: convert them to floats")
-    return pointwise("pow", np.power, (a, b), (a, _base_grad, a, b), (b, _exponent_grad, a, b, OUTPUT))
+    if isinstance(b, Tensor) and not _is_float(b):
+        expect_nowhere(b < 0, "integers cannot be raised to negative integer powers: convert them to floats")
+    return pointwise("pow", "power", (a, b), (a, _base_grad, a, b), (b, _exponent_grad, a, b, OUTPUT))
 
 
 def _add_reflected(name: str, op: Callable[[Any, Any], Tensor]) -> None:
-    method(name)(lambda self, other: op(other, self))
+    @method(name)
+    def reflected(self: Tensor, other: Operand) -> Tensor:
+        return op(other, self)
 
 
 _add_reflected("__rsub__", sub)
@@ -179,7 +180,7 @@ _angle_grad = Fused(
 @method()
 def atan2(input: Operand, other: Operand) -> Tensor:
     y, x = promote(input, other, to_float=True)
-    return pointwise("atan2", np.arctan2, (y, x), (y, _angle_grad, x, y, 1.0), (x, _angle_grad, y, x, -1.0))
+    return pointwise("atan2", "arctan2", (y, x), (y, _angle_grad, x, y, 1.0), (x, _angle_grad, y, x, -1.0))
 
 
 def _logaddexp_grad(grad: Tensor, own: Tensor, other: Promoted) -> Tensor:
@@ -190,7 +191,7 @@ def _logaddexp_grad(grad: Tensor, own: Tensor, other: Promoted) -> Tensor:
 def logaddexp(input: Operand, other: Operand) -> Tensor:
     """log(exp(input) + exp(other)), without overflow."""
     a, b = promote(input, other, to_float=True)
-    return pointwise("logaddexp", np.logaddexp, (a, b), (a, _logaddexp_grad, a, b), (b, _logaddexp_grad, b, a))
+    return pointwise("logaddexp", "logaddexp", (a, b), (a, _logaddexp_grad, a, b), (b, _logaddexp_grad, b, a))
 
 
 @method()

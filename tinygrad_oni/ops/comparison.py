@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
-from .. import backend, dtypes
+from .. import dtypes
+from ..backend.types import Elementary
+from ..conversion import ndarray, numpy_scalar
+from ..registry import method
 from ..tensor import Tensor, wrap
-from .casting import Operand, as_operand, as_tensor_of, promote, promote_to_tensors
 from .in_place import in_place
 from .pointwise import pointwise
-from .registry import method
+from .promotion import Operand, as_operand, as_tensor_of, promote, promote_to_tensors
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "eq", "equal", "ge", "gt", "isclose",
@@ -19,46 +19,46 @@ __all__ = [
 type Binary = Callable[[Operand, Operand], Tensor]
 
 
-def _binary(name: str, ufunc: np.ufunc, *operators: str, in_place_operators: tuple[str, ...] = ()) -> Binary:
+def _binary(name: str, function: Elementary, *operators: str, in_place_operators: tuple[str, ...] = ()) -> Binary:
     def op(input: Operand, other: Operand) -> Tensor:
-        return pointwise(name, ufunc, promote(input, other))
+        return pointwise(name, function, promote(input, other))
 
     def operator(self: Tensor, other: Operand) -> Tensor:
         # Lets `tensor == None` and `tensor in ["a"]` be False.
-        return op(self, other) if isinstance(other, (Tensor, int, float, np.generic, np.ndarray)) else NotImplemented
+        return op(self, other) if isinstance(other, (Tensor, int, float, numpy_scalar, ndarray)) else NotImplemented
 
     op.__name__ = op.__qualname__ = name
-    op.__doc__ = f"Elementwise {ufunc.__name__}."
+    op.__doc__ = f"Elementwise {function}."
     if operators:
         operator.__name__ = operators[0]
         method(*operators)(operator)
     return in_place(*in_place_operators)(method()(op))
 
 
-def _test(name: str, ufunc: np.ufunc) -> Callable[[Tensor], Tensor]:
+def _test(name: str, function: Elementary) -> Callable[[Tensor], Tensor]:
     def op(input: Tensor) -> Tensor:
-        return pointwise(name, ufunc, (input,))
+        return pointwise(name, function, (input,))
 
     op.__name__ = op.__qualname__ = name
     op.__doc__ = f"Elementwise {name}."
     return method()(op)
 
 
-eq, ne = _binary("eq", np.equal, "__eq__"), _binary("ne", np.not_equal, "__ne__")
-lt, le = _binary("lt", np.less, "__lt__"), _binary("le", np.less_equal, "__le__")
-gt, ge = _binary("gt", np.greater, "__gt__"), _binary("ge", np.greater_equal, "__ge__")
+eq, ne = _binary("eq", "equal", "__eq__"), _binary("ne", "not_equal", "__ne__")
+lt, le = _binary("lt", "less", "__lt__"), _binary("le", "less_equal", "__le__")
+gt, ge = _binary("gt", "greater", "__gt__"), _binary("ge", "greater_equal", "__ge__")
 
-logical_and = _binary("logical_and", np.logical_and)
-logical_or = _binary("logical_or", np.logical_or)
-logical_xor = _binary("logical_xor", np.logical_xor)
-logical_not = in_place()(_test("logical_not", np.logical_not))
+logical_and = _binary("logical_and", "logical_and")
+logical_or = _binary("logical_or", "logical_or")
+logical_xor = _binary("logical_xor", "logical_xor")
+logical_not = in_place()(_test("logical_not", "logical_not"))
 
-bitwise_and = _binary("bitwise_and", np.bitwise_and, "__and__", "__rand__", in_place_operators=("__iand__",))
-bitwise_or = _binary("bitwise_or", np.bitwise_or, "__or__", "__ror__", in_place_operators=("__ior__",))
-bitwise_xor = _binary("bitwise_xor", np.bitwise_xor, "__xor__", "__rxor__", in_place_operators=("__ixor__",))
-bitwise_not = method("__invert__")(in_place()(_test("bitwise_not", np.invert)))
+bitwise_and = _binary("bitwise_and", "bitwise_and", "__and__", "__rand__", in_place_operators=("__iand__",))
+bitwise_or = _binary("bitwise_or", "bitwise_or", "__or__", "__ror__", in_place_operators=("__ior__",))
+bitwise_xor = _binary("bitwise_xor", "bitwise_xor", "__xor__", "__rxor__", in_place_operators=("__ixor__",))
+bitwise_not = method("__invert__")(in_place()(_test("bitwise_not", "invert")))
 
-isfinite, isinf, isnan = _test("isfinite", np.isfinite), _test("isinf", np.isinf), _test("isnan", np.isnan)
+isfinite, isinf, isnan = _test("isfinite", "isfinite"), _test("isinf", "isinf"), _test("isnan", "isnan")
 
 
 @method()
@@ -66,20 +66,20 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8
     """|input - other| <= atol + rtol |other|."""
     if rtol < 0 or atol < 0:
         raise RuntimeError(f"tolerances cannot be negative, but got rtol={rtol} and atol={atol}")
-    a, b = promote_to_tensors(input, other, to_float=True)
-    backend.broadcast_shape(a.shape, b.shape)
-    return wrap(np.asarray(backend.quietly(np.isclose, a._array, b._array, rtol, atol, equal_nan)))
+    a, b = (wrap(x._array) for x in promote_to_tensors(input, other, to_float=True))
+    close = (((a - b).abs() <= b.abs() * rtol + atol) & isfinite(b)) | (a == b)
+    return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 
 @method()
 def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
-    return bool(isclose(input, other, rtol, atol, equal_nan)._array.all())
+    return bool(isclose(input, other, rtol, atol, equal_nan).all())
 
 
 @method()
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether the shapes and all elements are the same."""
-    return np.array_equal(input._array, other._array)
+    return input.shape == other.shape and not ne(input, other).any()
 
 
 def as_mask(condition: Operand) -> Tensor:

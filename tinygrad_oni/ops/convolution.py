@@ -1,14 +1,14 @@
 """Convolution, its transpose and its weight gradient: three bilinear maps that are each other's derivatives."""
 
-import numpy as np
-
 from .. import backend
+from ..arrays import positions
+from ..autograd.broadcasting import sum_over
+from ..autograd.node import Step
 from ..autograd.record import Input, identity, is_recorded, record
 from ..backend import Windows
-from ..backend.types import Array, Shape
+from ..backend.types import Array, Key, Shape
 from ..tensor import Tensor, wrap
-from .indexing import Key, picked
-from .reductions import sum_over
+from .indexing import picked
 
 
 def _size(x: Tensor) -> Shape:
@@ -27,7 +27,7 @@ def _laid_out(x: Tensor) -> Tensor:
 
 def _with_laid_out_grad(output: Tensor) -> Tensor:
     if output._node is not None:
-        output._node.prepare = [None, _laid_out]
+        output._node.prepare = Step(_laid_out)
     return output
 
 
@@ -104,6 +104,10 @@ def _to_winners(grad: Tensor, winners: Tensor, windows: Windows, size: Shape) ->
 
 def winner_key(winners: Tensor, windows: Windows) -> Key:
     """The index of the winners in the input."""
-    batch, channel, *outputs = np.indices(winners.shape, sparse=True)
-    taps = np.unravel_index(winners._array.astype(np.intp), [window.taps for window in windows])
-    return batch, channel, *[i * w.stride - w.padding + tap * w.dilation for i, tap, w in zip(outputs, taps, windows)]
+    batch, channel, *outputs = positions(winners._array.shape)
+    taps, places = winners.long(), list[Array]()
+    for output, window in reversed(list(zip(outputs, windows))):
+        start = wrap(output) * window.stride - window.padding
+        places.insert(0, (start + taps % window.taps * window.dilation)._array)
+        taps = taps // window.taps
+    return batch, channel, *places

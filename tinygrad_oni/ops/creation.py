@@ -4,16 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypedDict, Unpack
 
-import numpy as np
-
 from .. import backend, dtypes
-from ..backend.types import Array, DType
-from ..conversion import can_share, to_array
+from ..arrays import fill
+from ..backend.types import FLOAT64, INDEX, Array, DType, NDArray
+from ..conversion import ndarray, shared, to_array
 from ..devices import DeviceLike, check_device
+from ..registry import method
 from ..tensor import Size, Tensor, wrap
 from .arguments import expect_constant, new_shape
-from .casting import as_operand
-from .registry import method
+from .promotion import as_operand
 
 __all__ = [
     "BoolTensor", "DoubleTensor", "FloatTensor", "LongTensor",
@@ -60,14 +59,13 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     return construct(lambda dtype: to_array(data, dtype), None, **options)
 
 
-def from_numpy(array: Array) -> Tensor:
+def from_numpy(array: NDArray) -> Tensor:
     """A tensor on the same memory. A read-only, misaligned or byte-swapped array is copied."""
-    if not isinstance(array, np.ndarray):
+    if not isinstance(array, ndarray):
         raise TypeError(f"from_numpy expects a NumPy array, but got {type(array).__name__}")
-    dtype = dtypes.to_numpy(array.dtype)
-    if not can_share(array):
+    if (memory := shared(array)) is None:
         return tensor(array)
-    result = wrap(array.view(dtype, np.ndarray))
+    result = wrap(memory)
     storage = result._own_storage()
     storage.whole, storage.seen_by_numpy = result._array, True
     return result
@@ -75,7 +73,7 @@ def from_numpy(array: Array) -> Tensor:
 
 def as_tensor(data: Any, dtype: dtypes.DTypeLike | None = None, device: DeviceLike = None) -> Tensor:
     """Like `tensor`, but copies only when it must, and keeps a tensor in the graph."""
-    if isinstance(data, np.ndarray) and (dtype is None or data.dtype == dtypes.to_numpy(dtype)):
+    if isinstance(data, ndarray) and (dtype is None or data.dtype == dtypes.to_numpy(dtype)):
         data = from_numpy(data)
     return data.to(device, dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype, device=device)
 
@@ -141,25 +139,46 @@ for _constructor in (tensor, full, zeros, ones, empty):
     _add_new_method(_constructor)
 
 
+def _progression(start: float, step: float, count: int) -> Array:
+    """In int64 or float64."""
+    values = backend.arange(count, FLOAT64 if isinstance(start + step, float) else INDEX)
+    values = values if step == 1 else backend.apply("multiply", values, step)
+    return backend.apply("add", values, start) if start else values
+
+
+def _evenly_spaced(start: Any, end: Any, steps: int) -> Array:
+    start, end, (steps,) = number(start), number(end), new_shape((steps,))
+    values = _progression(start, (end - start) / max(steps - 1, 1), steps)
+    if steps > 1:
+        fill(backend.sliced(values, (-1, ...)), end)
+    return values
+
+
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
     """`arange(end)`, or the numbers from `start` up to but without `end`."""
     start, end, step = map(number, (0, start, step) if end is None else (start, end, step))
     if not (step and math.isfinite(end - start) and (end - start) / step >= 0):
         raise RuntimeError(f"arange cannot go from {start} to {end} in steps of {step}")
-    values = start + np.arange(math.ceil((end - start) / step)) * step
-    return construct(lambda dtype: to_array(values, dtype), dtypes.of_scalar(start + end + step), **options)
+    values = _progression(start, step, math.ceil((end - start) / step))
+    return construct(lambda dtype: backend.copy(values, dtype), dtypes.of_scalar(start + end + step), **options)
 
 
 def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
-    values = np.linspace(number(start), number(end), steps)
-    return construct(lambda dtype: to_array(values, dtype), dtypes.or_default(None), **options)
+    values = _evenly_spaced(start, end, steps)
+    return construct(lambda dtype: backend.copy(values, dtype), dtypes.or_default(None), **options)
 
 
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Unpack[Options]) -> Tensor:
-    values = np.logspace(number(start), number(end), steps, base=base)
-    return construct(lambda dtype: to_array(values, dtype), dtypes.or_default(None), **options)
+    values = backend.apply("power", float(base), _evenly_spaced(start, end, steps))
+    return construct(lambda dtype: backend.copy(values, dtype), dtypes.or_default(None), **options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     rows, columns = new_shape((n, n if m is None else m))
-    return construct(lambda dtype: np.eye(rows, columns, dtype=dtype), dtypes.or_default(None), **options)
+
+    def make(dtype: DType) -> Array:
+        matrix = backend.full((rows, columns), 0, dtype)
+        fill(backend.restride(matrix, (min(rows, columns),), (sum(matrix.strides),)), 1)
+        return matrix
+
+    return construct(make, dtypes.or_default(None), **options)

@@ -1,13 +1,11 @@
-"""Inverses, determinants and factorisations of batches of matrices. NumPy's LAPACK computes the values."""
+"""Inverses, determinants and factorisations of batches of matrices."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .. import backend
 from ..autograd.record import OUTPUT, is_recorded, record, record_outputs
-from ..backend.types import Array
+from ..backend.types import Array, Decomposition
 from ..tensor import Tensor, wrap
 from .arguments import expect_choice, expect_float
 from .creation import eye, zeros_like
@@ -15,21 +13,11 @@ from .pieces import cat
 from .triangles import diag_embed, diagonal, tril, triu
 
 
-class LinAlgError(RuntimeError):
-    """A matrix is singular, is not positive definite, or is not finite."""
-
-
-def _lapack(function: Callable[..., Any], a: Tensor, *arguments: Any, square: bool = True, **options: Any) -> Any:
-    name = f"linalg.{function.__name__}"
-    expect_float(name, a)
+def _decomposed(name: Decomposition, a: Tensor, *arguments: Any, square: bool = True) -> tuple[Array, ...]:
+    expect_float(f"linalg.{name}", a)
     if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
-        raise RuntimeError(f"{name} needs {'square ' * square}matrices, but got shape {a.shape}")
-    if function in (np.linalg.svd, np.linalg.svdvals) and not np.isfinite(a._array).all():  # LAPACK may never return
-        raise LinAlgError(f"{name} cannot take a matrix that holds inf or NaN")
-    try:
-        return backend.quietly(function, a._array, *arguments, **options)
-    except np.linalg.LinAlgError as error:
-        raise LinAlgError(f"{name}: {error}") from None
+        raise RuntimeError(f"linalg.{name} needs {'square ' * square}matrices, but got shape {a.shape}")
+    return backend.decompose(name, a._array, *arguments)
 
 
 def _as_matrix(scalars: Tensor) -> Tensor:
@@ -41,7 +29,7 @@ def _symmetric_part(x: Tensor) -> Tensor:
 
 
 def inv(A: Tensor) -> Tensor:
-    return record("inv", _lapack(np.linalg.inv, A), (A, lambda grad, out: -out.mT @ grad @ out.mT, OUTPUT))
+    return record("inv", _decomposed("inv", A)[0], (A, lambda grad, out: -out.mT @ grad @ out.mT, OUTPUT))
 
 
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
@@ -55,18 +43,18 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     backend.broadcast_shape(A.shape[:-2], B.shape[:-2])
     return record(
         "solve",
-        _lapack(np.linalg.solve, A, B._array),
+        _decomposed("solve", A, B._array)[0],
         (A, lambda grad, a, out: -solve(a.mT, grad) @ out.mT, A, OUTPUT),
         (B, lambda grad, a: solve(a.mT, grad), A),
     )
 
 
 def det(A: Tensor) -> Tensor:
-    return record("det", np.asarray(_lapack(np.linalg.det, A)), (A, _det_grad, A, OUTPUT))
+    return record("det", _decomposed("det", A)[0], (A, _det_grad, A, OUTPUT))
 
 
 def _det_grad(grad: Tensor, a: Tensor, out: Tensor) -> Tensor:
-    if out._array.all():
+    if out.all():
         return _as_matrix(grad * out) * inv(a).mT
     # A singular matrix has no inverse, but its cofactors are still those of its SVD.
     u, s, vh = svd(a)
@@ -81,7 +69,7 @@ class SignAndLog(NamedTuple):
 
 def slogdet(A: Tensor) -> SignAndLog:
     """The determinant's sign, and the logarithm of its size."""
-    sign, logarithm = map(np.asarray, _lapack(np.linalg.slogdet, A))
+    sign, logarithm = _decomposed("slogdet", A)
     return SignAndLog(wrap(sign), record("slogdet", logarithm, (A, lambda grad, a: _as_matrix(grad) * inv(a).mT, A)))
 
 
@@ -89,7 +77,7 @@ def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangular L with L L^T = A or, with `upper`, its transpose."""
     if upper:
         return cholesky(A.mT).mT
-    return record("cholesky", _lapack(np.linalg.cholesky, A), (A, _cholesky_grad, OUTPUT))
+    return record("cholesky", _decomposed("cholesky", A)[0], (A, _cholesky_grad, OUTPUT))
 
 
 def _from_lower(x: Tensor) -> Tensor:
@@ -120,7 +108,7 @@ class QR(NamedTuple):
 def qr(A: Tensor, mode: str = "reduced") -> QR:
     """Q with orthonormal columns, and upper triangular R. "complete" makes Q square, and "r" leaves it empty."""
     expect_choice("mode", mode, "reduced", "complete", "r")
-    factors = _lapack(np.linalg.qr, A, "complete" if mode == "complete" else "reduced", square=False)
+    factors = _decomposed("qr", A, "complete" if mode == "complete" else "reduced", square=False)
     q, r = _recorded("qr", factors, A, _qr_grad)
     return QR(A.new_empty(0) if mode == "r" else q, r)
 
@@ -158,7 +146,7 @@ class Eigensystem(NamedTuple):
 def eigh(A: Tensor, UPLO: str = "L") -> Eigensystem:
     """The rising eigenvalues and the eigenvector columns of the symmetric matrix in A's lower or upper triangle."""
     expect_choice("UPLO", UPLO, "L", "U")
-    return Eigensystem(*_recorded("eigh", _lapack(np.linalg.eigh, A, UPLO), A, _eigh_grad))
+    return Eigensystem(*_recorded("eigh", _decomposed("eigh", A, UPLO), A, _eigh_grad))
 
 
 def _eigh_grad(values_grad: Tensor | None, vectors_grad: Tensor | None, values: Tensor, vectors: Tensor) -> Tensor:
@@ -180,7 +168,7 @@ class SVD(NamedTuple):
 
 def svd(A: Tensor, full_matrices: bool = True) -> SVD:
     """A = U diag(S) Vh, with S falling. The columns that `full_matrices` adds are not unique, and pass no gradient."""
-    return SVD(*_recorded("svd", _lapack(np.linalg.svd, A, full_matrices, square=False), A, _svd_grad))
+    return SVD(*_recorded("svd", _decomposed("svd", A, full_matrices, square=False), A, _svd_grad))
 
 
 def _svd_grad(
@@ -202,7 +190,7 @@ def _svd_grad(
 
 def svdvals(A: Tensor) -> Tensor:
     """The singular values, largest first."""
-    return svd(A, full_matrices=False).S if is_recorded(A) else wrap(_lapack(np.linalg.svdvals, A, square=False))
+    return svd(A, full_matrices=False).S if is_recorded(A) else wrap(_decomposed("svdvals", A, square=False)[0])
 
 
 def matrix_power(A: Tensor, n: int) -> Tensor:

@@ -3,16 +3,15 @@
 import copy
 from typing import Any
 
-import numpy as np
-
 from .. import backend
 from ..autograd.aliasing import record_view
 from ..autograd.node import Storage
 from ..autograd.record import identity
-from ..backend.types import Array
-from ..conversion import can_share, to_array
+from ..backend.shapes import byte_span
+from ..backend.types import Array, NDArray
+from ..conversion import shared, to_array
+from ..registry import method
 from ..tensor import Tensor, wrap
-from .registry import method
 
 
 @method()
@@ -23,8 +22,9 @@ def as_subclass[Kind: Tensor](self: Tensor, cls: type[Kind]) -> Kind:
     return alias  # type: ignore[no-any-return]
 
 
-def _rebuild(kind: type[Tensor], array: Array, requires_grad: bool) -> Tensor:
-    tensor = wrap(array if can_share(array) else to_array(array)).requires_grad_(requires_grad)
+def _rebuild(kind: type[Tensor], array: NDArray, requires_grad: bool) -> Tensor:
+    memory = shared(array)
+    tensor = wrap(to_array(array) if memory is None else memory).requires_grad_(requires_grad)
     tensor.__class__ = kind
     return tensor
 
@@ -36,7 +36,7 @@ def _attributes(tensor: Tensor) -> dict[str, Any]:
 @method("__reduce__")
 def _reduce(self: Tensor) -> tuple[Any, ...]:
     # Pickle would give all tensors on one array object the same array again, but with no common Storage.
-    return _rebuild, (type(self), self._array.view(), self.requires_grad), _attributes(self) or None
+    return _rebuild, (type(self), backend.to_numpy(self._array), self.requires_grad), _attributes(self) or None
 
 
 @method("__copy__")
@@ -60,12 +60,21 @@ def _deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
 def _on_copied_memory(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
     """Tensors that share memory, and are copied together, share the copy."""
     storage = tensor._storage
-    if storage is None or storage.whole is None or not np.may_share_memory(tensor._array, storage.whole):
+    if storage is None or storage.whole is None or not backend.may_overlap(tensor._array, storage.whole):
         return wrap(backend.row_major_copy(tensor._array))
     if id(storage) not in memo:
         memo[id(storage)] = Storage(), storage  # the original must live as long as its id is a key
-        memo[id(storage)][0].whole = backend.copy_with_strides(storage.whole)
+        memo[id(storage)][0].whole = _copy_with_strides(storage.whole)
     copied = memo[id(storage)][0]
-    twin = wrap(backend.same_view(tensor._array, storage.whole, copied.whole))
+    offset = backend.address(tensor._array) - backend.address(storage.whole)
+    twin = wrap(backend.restride(copied.whole, tensor._array.shape, tensor._array.strides, offset))
     twin._storage = copied
+    return twin
+
+
+def _copy_with_strides(array: Array) -> Array:
+    before, length = byte_span(array)
+    memory = backend.empty((length // array.dtype.itemsize,), array.dtype)
+    twin = backend.restride(memory, array.shape, array.strides, before)
+    backend.assign(twin, array)
     return twin

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..tensor import Tensor
 from .arguments import axis_of, expect_tensors, integers
-from .casting import promote_to_tensors
+from .promotion import promote_to_tensors
 
 __all__ = ["einsum", "tensordot"]
 

@@ -4,18 +4,18 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
-
-import numpy as np
+from typing import Any, Literal, overload
 
 from .. import backend
-from ..backend.types import Array
+from ..arrays import positions, transposed
+from ..backend.types import INDEX, Array, Key
+from ..registry import method, numpy_names
 from ..tensor import Tensor, wrap
 from .arguments import axis_of, expect_choice, expect_tensors
-from .casting import Operand, as_operand, as_tensor_of, clone
 from .comparison import as_mask
-from .indexing import Key, add_at, picked, put, sliced
-from .registry import method, numpy_names
+from .indexing import add_at, picked, put, sliced
+from .layout import clone
+from .promotion import Operand, as_operand, as_tensor_of
 from .views import broadcast_tensors, reshape
 
 __all__ = [
@@ -36,7 +36,7 @@ def checked_indices(name: str, index: Tensor, size: int) -> Array:
     array = index._array
     if array.dtype.kind != "i" and array.size:
         raise RuntimeError(f"{name} needs an integer tensor of indices, but got {index.dtype}")
-    indices = array.astype(np.intp)
+    indices = backend.copy(array, INDEX)
     backend.check_range(indices, 0, size - 1, IndexError, name + ": index {value} is out of range for size {size}")
     return indices
 
@@ -47,7 +47,7 @@ def _at_least_1d(x: Tensor) -> Tensor:
 
 def key_along(axis: int, indices: Array) -> Key:
     """The index that takes `indices` along one axis, and each element's own position along the others."""
-    grid: list[Array] = list(np.indices(indices.shape, sparse=True))
+    grid = positions(indices.shape)
     grid[axis] = indices
     return backend.Distinct(grid) if indices.shape[axis] == 1 else tuple(grid)
 
@@ -57,7 +57,7 @@ def _gather_key(name: str, x: Tensor, dim: int, index: Tensor) -> Key:
     indices = checked_indices(name, index, shape[axis])
     if not indices.size:
         return (indices,) * x.ndim
-    indices, others = indices if indices.ndim else indices[None], (*shape[:axis], math.inf, *shape[axis + 1 :])
+    indices, others = backend.reshape(indices, indices.shape or (1,)), (*shape[:axis], math.inf, *shape[axis + 1 :])
     if indices.ndim != len(shape) or any(map(operator.gt, indices.shape, others)):
         raise RuntimeError(
             f"{name}: an index of shape {index.shape} does not fit shape {x.shape} along dimension {dim}"
@@ -135,7 +135,7 @@ def _select_key(name: str, x: Tensor, dim: int, index: Tensor) -> Key:
     axis = axis_of(dim, x.ndim)
     if index.ndim > 1:
         raise IndexError(f"{name} needs a vector of indices, but got shape {index.shape}")
-    return (*[slice(None)] * axis, checked_indices(name, index, x.shape[axis]).reshape(-1))
+    return (*[slice(None)] * axis, backend.reshape(checked_indices(name, index, x.shape[axis]), (-1,)))
 
 
 @method()
@@ -165,12 +165,17 @@ index_add = _on_a_copy(index_add_)
 @method()
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     x, mask = broadcast_tensors(input, as_mask(mask))
-    return picked(x, (mask._array.copy(),))
+    return picked(x, (backend.row_major_copy(mask._array),))
 
 
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[False] = False) -> Tensor: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
 @method()
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The indices of the elements that are not zero: one row each, or with `as_tuple` one vector per dimension."""
     if as_tuple:
-        return tuple(wrap(indices.copy()) for indices in np.atleast_1d(input._array).nonzero())
-    return wrap(np.argwhere(input._array).copy())
+        rows = backend.nonzero(backend.reshape(input._array, input._array.shape or (1,)))
+        return tuple(wrap(backend.row_major_copy(column)) for column in backend.unstack(transposed(rows)))
+    return wrap(backend.nonzero(input._array))

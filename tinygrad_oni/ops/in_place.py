@@ -1,19 +1,21 @@
 """In-place forms of ops."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from .. import backend, dtypes
 from ..autograd.aliasing import check_writable, overwrite, record_write, snapshot
 from ..autograd.node import tick
 from ..autograd.record import identity, is_recorded
 from ..backend.shapes import blocks
+from ..backend.types import FLOATS
+from ..conversion import ndarray
+from ..registry import Decorator, method
 from ..tensor import Tensor, wrap
-from .casting import Operand, as_operand, as_tensor_of, cast
+from .casting import cast
 from .pointwise import zero
-from .registry import Decorator, method
+from .promotion import Operand, as_operand, as_tensor_of
 
 BLOCK = 1 << 20  # elements. A larger tensor is overwritten piece by piece, so that no second one is needed
 
@@ -46,8 +48,8 @@ def _fitted(result: Tensor, target: Tensor) -> Tensor:
 
 def _can_be_cut(operand: Any, target: Tensor) -> bool:
     if not isinstance(operand, Tensor):
-        return not isinstance(operand, np.ndarray)
-    apart = operand._array is target._array or not np.may_share_memory(operand._array, target._array)
+        return not isinstance(operand, ndarray)
+    apart = operand._array is target._array or not backend.may_overlap(operand._array, target._array)
     return apart and backend.broadcast_shape(operand.shape, target.shape) == target.shape
 
 
@@ -57,12 +59,14 @@ def _apply_by_blocks(
     array = target._array
 
     def part(x: Any, key: tuple[slice, ...]) -> Any:
-        return wrap(backend.expand(x._array, array.shape)[key]) if isinstance(x, Tensor) and x.ndim else x
+        return (
+            wrap(backend.sliced(backend.expand(x._array, array.shape), key)) if isinstance(x, Tensor) and x.ndim else x
+        )
 
     # Ops on integers may refuse some values, which must happen before the first write.
-    for writing in (True,) if array.dtype.kind == "f" else (False, True):
+    for writing in (True,) if array.dtype in FLOATS else (False, True):
         for key in blocks(array.shape, array.strides, BLOCK):
-            block = wrap(array[key])
+            block = wrap(backend.sliced(array, key))
             result = op(
                 block, *[part(x, key) for x in arguments], **{name: part(x, key) for name, x in options.items()}
             )
@@ -77,6 +81,7 @@ def in_place(*names: str, elementwise: bool = True) -> Decorator:
     """Also give Tensor the method `name_`, and these other names for it. The op must return a new tensor."""
 
     def attach[Op: Callable[..., Any]](op: Op) -> Op:
+        @functools.wraps(op, assigned=())  # for its signature
         def write(self: Tensor, *arguments: Any, **options: Any) -> Tensor:
             return apply_in_place(op, elementwise, self, *arguments, **options)
 

@@ -3,21 +3,21 @@
 import operator
 from typing import Any
 
-import numpy as np
-
 from .. import backend
+from ..arrays import value_of
 from ..autograd.aliasing import check_writable, record_view, record_write
 from ..autograd.mode import state
 from ..autograd.record import Deferred, identity, record
-from ..backend.types import Array, Shape
-from ..tensor import Tensor
-from .casting import Operand, as_operand, as_tensor_of
+from ..backend.types import BOOL, FLOATS, INDEX, Array, Key, Shape
+from ..conversion import INDEX_RULE, to_index
+from ..registry import method
+from ..tensor import Tensor, wrap
 from .in_place import copy_
-from .registry import method
+from .promotion import Operand, as_operand, as_tensor_of
 from .views import view
 
-type Key = tuple[Any, ...]
 _ALL = slice(None)
+_BASIC = frozenset(map(type, [0, _ALL, None, ...]))  # all else in a key is an array
 
 
 def _as_index(item: Any) -> Any:
@@ -30,20 +30,20 @@ def _as_index(item: Any) -> Any:
         if item.start is item.stop is item.step is None:
             return item
         return slice(*[None if end is None else operator.index(end) for end in (item.start, item.stop, item.step)])
-    array = np.array(item._array if isinstance(item, Tensor) else item)
-    if array.dtype == np.uint8 and isinstance(item, Tensor):
-        return array.astype(bool)
-    if array.dtype.kind not in "biu" and (array.size or isinstance(item, Tensor)):
-        raise IndexError(
-            f"indices must be integers, slices, None, ... or integer or bool tensors, but got {array.dtype}"
-        )
-    return array if array.dtype == bool else int(array) if array.ndim == 0 else array.astype(np.intp, copy=False)
+    if not isinstance(item, Tensor):
+        return to_index(item)
+    array = item._array
+    if array.dtype in FLOATS:
+        raise IndexError(f"{INDEX_RULE}, but got {array.dtype}")
+    if array.dtype.kind != "i":
+        return backend.copy(array, BOOL)
+    return backend.copy(array, INDEX) if array.ndim else value_of(array)
 
 
 def _split(index: Any, ndim: int) -> tuple[Key | None, Key | None]:
     """An index as one that makes a view and one that then picks from it. Unlike in NumPy, ints belong to the first."""
     items = [_as_index(item) for item in (index if isinstance(index, tuple) else (index,))]
-    if np.ndarray not in map(type, items):
+    if _BASIC.issuperset(map(type, items)):
         return (*items,) if ... in items else (*items, ...), None
     spans = [0 if item is None or item is Ellipsis else item.ndim if _is_mask(item) else 1 for item in items]
     basic: list[Any] = []
@@ -52,7 +52,7 @@ def _split(index: Any, ndim: int) -> tuple[Key | None, Key | None]:
         if item is Ellipsis:
             basic.append(item)
             picking += [_ALL] * (ndim - sum(spans))
-        elif type(item) is np.ndarray:
+        elif type(item) not in _BASIC:
             basic += [_ALL] * span
             picking.append(item)
         else:
@@ -62,29 +62,29 @@ def _split(index: Any, ndim: int) -> tuple[Key | None, Key | None]:
 
 
 def _is_mask(item: Any) -> bool:
-    return type(item) is np.ndarray and item.dtype == bool
+    return type(item) not in _BASIC and item.dtype == bool
 
 
-def _add_patch(total: Array | None, patch: Array, key: Key, shape: Shape) -> Array:
+def _add_patch(patch: Array, key: Key, shape: Shape, total: Array | None) -> Array:
     """Adding a slice's gradient costs the slice's size, not the whole tensor's."""
     if total is None:
         total = backend.full(shape, 0, patch.dtype)
-        backend.assign(total[key], patch)
+        backend.assign(backend.sliced(total, key), patch)
     else:
-        backend.add_into(total[key], patch)
+        backend.add_into(backend.sliced(total, key), patch)
     return total
 
 
 def _slice_grad(grad: Tensor, key: Key, shape: Shape) -> Tensor | Deferred:
     if state.recording:
-        return record("slice_backward", _add_patch(None, grad._array, key, shape), (grad, sliced, key))
-    return _add_patch, grad._array, key, shape
+        return record("slice_backward", _add_patch(grad._array, key, shape, None), (grad, sliced, key))
+    return Deferred(_add_patch, grad._array, key, shape)
 
 
 def sliced(x: Tensor, key: Key) -> Tensor:
     """The view `x[key]`. The key has an Ellipsis, or leaves a dimension."""
     array = x._shared_array()
-    return record_view("slice", x, array[key], _slice_grad, key, array.shape)
+    return record_view("slice", x, backend.sliced(array, key), _slice_grad, key, array.shape)
 
 
 def picked(x: Tensor, key: Key) -> Tensor:
@@ -94,12 +94,14 @@ def picked(x: Tensor, key: Key) -> Tensor:
 
 def summed_into(values: Tensor, key: Key, shape: Shape) -> Tensor:
     """Zeros with `values` added at `key`: the transpose of `picked`."""
-    return record("index_backward", backend.sum_into(values._array, key, shape), (values, picked, key))
+    total = backend.full(shape, 0, values._array.dtype)
+    (backend.put if backend.is_distinct(key) else backend.add_at)(total, key, values._array)
+    return record("index_backward", total, (values, picked, key))
 
 
 def _erased(x: Tensor, key: Key) -> Tensor:
     array = backend.copy(x._array)
-    array[key] = 0
+    backend.put(array, key, 0)
     return record("erase", array, (x, _erased, key))
 
 
@@ -126,13 +128,7 @@ def _set_item(self: Tensor, index: Any, value: Operand) -> None:
 def put(target: Tensor, key: Key, source: Tensor) -> Tensor:
     """`target[key] = source`, for a key with index arrays and a source of the same dtype."""
     check_writable(target, source)
-    try:
-        target._array[key] = (
-            source._array.copy() if np.may_share_memory(target._array, source._array) else source._array
-        )
-    except ValueError, TypeError:
-        places = target._array[key].shape
-        raise RuntimeError(f"a value of shape {source.shape} cannot be written to places of shape {places}") from None
+    backend.put(target._array, key, source._array)
     record_write("index_put", target, (target, _erased, key), (source, _surviving_grad, key))
     return target
 
@@ -149,7 +145,7 @@ def _surviving_grad(grad: Tensor, key: Key) -> Tensor:
     gradient = picked(grad, key)
     if backend.is_distinct(key):
         return gradient
-    writers = np.arange(gradient._array.size).reshape(gradient._array.shape)
-    last_writer = np.empty(grad._array.shape, np.intp)
-    last_writer[key] = writers
-    return gradient.masked_fill(last_writer[key] != writers, 0)
+    writers = backend.reshape(backend.arange(gradient._array.size, INDEX), gradient._array.shape)
+    last_writer = backend.empty(grad._array.shape, INDEX)
+    backend.put(last_writer, key, writers)
+    return gradient.masked_fill(wrap(backend.take(last_writer, key)) != wrap(writers), 0)

@@ -3,15 +3,13 @@
 Their formulas take the columns' numbers and the labels as floats. A label that is no column gives an infinite loss.
 """
 
-import functools
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .. import backend
+from ..arrays import is_anywhere, value_of
 from ..autograd.record import record
-from ..backend.types import Array, DType
+from ..backend.types import FLOATS
 from ..tensor import Tensor, wrap
 from .pointwise import FusedRows
 from .softmax import softmax_of
@@ -48,30 +46,30 @@ NLL = LabelLoss(
 )
 
 
-@functools.lru_cache(maxsize=64)
-def _columns(count: int, dtype: DType) -> Array:
-    return np.arange(count, dtype=dtype)
-
-
 def fused_loss(loss: LabelLoss, table: Tensor, target: Tensor, ignore_index: int, reduction: str) -> Tensor | None:
     """None if it is not finite, or if there is anything unusual about the arguments."""
     scores, labels = table._array, target._array
-    if scores.ndim != 2 or scores.dtype.kind != "f":
+    if scores.ndim != 2 or scores.dtype not in FLOATS:
         return None
     (rows, classes), dtype = scores.shape, scores.dtype
     if labels.shape != (rows,) or labels.dtype.kind != "i" or not (rows and 0 < classes <= MOST_COLUMNS):
         return None
     share: Any = 1 / rows if reduction == "mean" else 1.0
-    if (scores.size >= SMALLEST_SEARCHED or ignore_index >= 0) and (ignored := labels == ignore_index).any():
-        if ignored.all():
+    labels = backend.reshape(labels, (rows, 1))
+    numbers = backend.copy(labels, dtype)
+    searched = scores.size >= SMALLEST_SEARCHED or ignore_index >= 0
+    if searched and is_anywhere(backend.apply("equal", labels, ignore_index)):
+        kept = backend.copy(backend.apply("not_equal", labels, ignore_index), dtype)
+        counted = value_of(backend.reduce(backend.SUM, kept, (0,)))
+        if not counted:
             return None
-        share = (~ignored / (rows - ignored.sum() if reduction == "mean" else 1)).astype(dtype)[:, None]
-        labels = np.where(ignored, 0, labels)
-    operands = _columns(classes, dtype), labels.astype(dtype)[:, None], share
+        share = backend.apply("divide", kept, counted) if reduction == "mean" else kept
+        numbers = backend.apply("multiply", numbers, kept)
+    operands = backend.arange(classes, dtype), numbers, share
     total = backend.reduce(backend.SUM, backend.evaluate_rows(loss.per_row.kernel, [scores, *operands])[0], (0, 1))
-    if not math.isfinite(total.item()):
+    if not math.isfinite(value_of(total)):
         return None
-    return record(loss.name, total.reshape(()), (table, _gradient, loss.gradient, table, operands))
+    return record(loss.name, backend.reshape(total, ()), (table, _gradient, loss.gradient, table, operands))
 
 
 def _gradient(grad: Tensor, formula: FusedRows, table: Tensor, operands: tuple[Any, ...]) -> Tensor:

@@ -2,20 +2,18 @@
 
 import math
 
-import numpy as np
-
 from .. import backend
 from ..autograd.mode import state
 from ..autograd.record import Deferred, Input, identity, record
 from ..backend.types import Array, Shape
+from ..registry import method
 from ..tensor import Tensor, wrap
 from .arguments import expect_tensors, setting
 from .arithmetic import mul
-from .casting import Operand, as_operand
 from .in_place import in_place
 from .pointwise import zero
+from .promotion import Operand, as_operand
 from .reductions import dot_over
-from .registry import method
 from .views import reshape, squeeze, unsqueeze
 
 __all__ = ["addmm", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "outer"]
@@ -24,15 +22,17 @@ __all__ = ["addmm", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "outer"]
 def product(
     a: Tensor,
     b: Tensor,
+    addend: Tensor | None = None,
+    *,
     flip_a: bool = False,
     flip_b: bool = False,
     alpha: float = 1.0,
-    addend: Tensor | None = None,
     beta: float = 1.0,
 ) -> Tensor:
     """alpha A @ B + beta addend, where A is a or, with `flip_a`, its transpose, and B likewise."""
-    left, right = a._array.mT if flip_a else a._array, b._array.mT if flip_b else b._array
-    result = backend.matmul(left, right, addend._array if addend is not None and beta else None, alpha, beta)
+    left = backend.swap_axes(a._array, -1, -2) if flip_a else a._array
+    right = backend.swap_axes(b._array, -1, -2) if flip_b else b._array
+    result = backend.matmul(left, right, addend._array if addend is not None and beta else None, alpha=alpha, beta=beta)
     if not state.recording:
         return wrap(result)
     form = flip_a, flip_b, alpha, result.ndim == 2 or left.shape[:-2] == right.shape[:-2]
@@ -43,27 +43,34 @@ def product(
 
 def _bias_grad(grad: Tensor) -> Tensor:
     """The backward pass would find this sum too, but by a longer way."""
-    return grad if state.recording else wrap(backend.reduce(backend.SUM, grad._array, (0,))[0])
+    return grad if state.recording else wrap(backend.sliced(backend.reduce(backend.SUM, grad._array, (0,)), (0,)))
 
 
 def _left_grad(grad: Tensor, b: Tensor, form: tuple[bool, bool, float, bool]) -> Tensor | Deferred:
     flip_a, flip_b, alpha, same_batch = form
-    call = (add_product, b, grad, flip_b, True, alpha) if flip_a else (add_product, grad, b, False, not flip_b, alpha)
-    return call if same_batch and not state.recording else product(*call[1:])
+    if flip_a:
+        return product_as_grad(b, grad, flip_a=flip_b, flip_b=True, alpha=alpha, fits=same_batch)
+    return product_as_grad(grad, b, flip_a=False, flip_b=not flip_b, alpha=alpha, fits=same_batch)
 
 
 def _right_grad(grad: Tensor, a: Tensor, form: tuple[bool, bool, float, bool]) -> Tensor | Deferred:
     flip_a, flip_b, alpha, same_batch = form
-    call = (add_product, grad, a, True, flip_a, alpha) if flip_b else (add_product, a, grad, not flip_a, False, alpha)
-    return call if same_batch and not state.recording else product(*call[1:])
+    if flip_b:
+        return product_as_grad(grad, a, flip_a=True, flip_b=flip_a, alpha=alpha, fits=same_batch)
+    return product_as_grad(a, grad, flip_a=not flip_a, flip_b=False, alpha=alpha, fits=same_batch)
 
 
-def add_product(
-    total: Array | None, a: Tensor, b: Tensor, flip_a: bool, flip_b: bool, alpha: float, form: int = backend.GENERAL
-) -> Array:
-    """The kernel adds a product to the running gradient as it goes."""
-    left, right = a._array.mT if flip_a else a._array, b._array.mT if flip_b else b._array
-    return backend.matmul(left, right, total, alpha, 1.0, form, 0.0, True)
+def product_as_grad(a: Tensor, b: Tensor, *, flip_a: bool, flip_b: bool, alpha: float, fits: bool) -> Tensor | Deferred:
+    """`product`. If that `fits` the input's shape, the kernel can add it to the running gradient as it goes."""
+    if state.recording or not fits:
+        return product(a, b, flip_a=flip_a, flip_b=flip_b, alpha=alpha)
+    left = backend.swap_axes(a._array, -1, -2) if flip_a else a._array
+    right = backend.swap_axes(b._array, -1, -2) if flip_b else b._array
+    return Deferred(add_product, left, right, alpha, backend.GENERAL)
+
+
+def add_product(left: Array, right: Array, alpha: float, form: int, total: Array | None) -> Array:
+    return backend.matmul(left, right, total, alpha=alpha, form=form, overwrite=True)
 
 
 def addend_edge(addend: Tensor | None, beta: float) -> Input:
@@ -73,15 +80,17 @@ def addend_edge(addend: Tensor | None, beta: float) -> Input:
 
 
 def _scaled_grad(grad: Tensor, factor: float, shape: Shape) -> Tensor | Deferred:
-    return mul(grad, factor) if state.recording or shape != grad._array.shape else (_add_multiple, grad._array, factor)
+    if state.recording or shape != grad._array.shape:
+        return mul(grad, factor)
+    return Deferred(_add_multiple, grad._array, factor)
 
 
 _plus_multiple = backend.Formula(lambda xp, total, x, factor: total + factor * x)
 
 
-def _add_multiple(total: Array | None, array: Array, factor: float) -> Array:
+def _add_multiple(array: Array, factor: float, total: Array | None) -> Array:
     if total is None:
-        return backend.apply(np.multiply, array, factor)
+        return backend.apply("multiply", array, factor)
     backend.update(_plus_multiple, (total,), (total, array), (factor,))
     return total
 
@@ -90,10 +99,10 @@ def rows_times_matrix(x: Tensor, matrix: Tensor, flip: bool, addend: Tensor | No
     """One large product for all of x's leading dimensions, in place of a batch of small ones."""
     shape = x._array.shape
     if len(shape) == 2:
-        return product(x, matrix, False, flip, 1.0, addend)
+        return product(x, matrix, addend, flip_b=flip)
     if not shape or shape[-1] != matrix._array.shape[flip]:
         raise RuntimeError(f"shapes {shape} and {matrix.shape[:: -1 if flip else 1]} cannot be multiplied")
-    result = product(reshape(x, (math.prod(shape[:-1]), shape[-1])), matrix, False, flip, 1.0, addend)
+    result = product(reshape(x, (math.prod(shape[:-1]), shape[-1])), matrix, addend, flip_b=flip)
     return reshape(result, (*shape[:-1], result._array.shape[1]))
 
 
@@ -164,7 +173,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * mat1 @ mat2."""
     _check_ranks("addmm", mat1, mat2, 2, 2)
-    return product(mat1, mat2, False, False, setting("alpha", alpha), input, setting("beta", beta))
+    return product(mat1, mat2, input, alpha=setting("alpha", alpha), beta=setting("beta", beta))
 
 
 @in_place(elementwise=False)
@@ -172,4 +181,4 @@ def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: 
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`addmm` for batches of matrices."""
     _check_ranks("baddbmm", batch1, batch2, 3, 3)
-    return product(batch1, batch2, False, False, setting("alpha", alpha), input, setting("beta", beta))
+    return product(batch1, batch2, input, alpha=setting("alpha", alpha), beta=setting("beta", beta))

@@ -7,6 +7,7 @@ where B is a polynomial in S. They are all composed of differentiable ops.
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from .. import backend, dtypes
 from ..autograd.mode import scope
@@ -85,11 +86,15 @@ def _in_safe_range(x: Tensor) -> Tensor:
     return x / 2 ** (largest.masked_fill(largest == 0, 1).clamp(min=dtypes.finfo(x.dtype).tiny).log2() - 0.3).floor()
 
 
+def _eigenvalue_ranges(s: Tensor) -> Any:
+    return backend.read(backend.reshape(backend.eigenvalue_range(s._array), (-1, 3))).tolist()
+
+
 def _measured(x: Tensor, eps: float) -> tuple[Tensor, Tensor, float, float, float]:
     """X, rescaled if need be, and its S. Then its singular values' bound below or 0, likely least, and bound above."""
-    ranges = backend.eigenvalue_range((s := gram(x))._array).reshape(-1, 3).tolist()
+    ranges = _eigenvalue_ranges(s := gram(x))
     if not all(1 / SAFE_SIZE < high < SAFE_SIZE for _, _, high in ranges):
-        ranges = backend.eigenvalue_range((s := gram(x := _in_safe_range(x)))._array).reshape(-1, 3).tolist()
+        ranges = _eigenvalue_ranges(s := gram(x := _in_safe_range(x)))
     slack = 4 * eps * math.sqrt(s.shape[-1])  # for the rounding in S
 
     def singular_values(low: float, likely: float, high: float) -> tuple[float, float, float]:

@@ -2,18 +2,17 @@
 
 from typing import Any
 
-import numpy as np
-
 from .. import backend
+from ..autograd.broadcasting import sum_over
 from ..autograd.mode import state
 from ..autograd.record import record_jointly
 from ..backend import PER_COLUMN, WHOLE
 from ..backend.types import Array, Shape
 from ..tensor import Tensor, wrap
 from .arguments import setting
-from .casting import Promoted
 from .pointwise import Fused, FusedRows
-from .reductions import centered, dot_over, sum_over
+from .promotion import Promoted
+from .reductions import centered, dot_over
 
 # Along the last axis, with a scale and a shift for each column.
 
@@ -72,7 +71,7 @@ _input_grad = Fused(
 
 def by_channel(vector: Promoted, ndim: int) -> Any:
     """Its array, shaped to broadcast along dimension 1."""
-    return vector._array[(..., *(None,) * (ndim - 2))] if isinstance(vector, Tensor) else vector
+    return backend.sliced(vector._array, (..., *(None,) * (ndim - 2))) if isinstance(vector, Tensor) else vector
 
 
 def standardize_channels(
@@ -82,7 +81,7 @@ def standardize_channels(
     total, ndim = backend.reduce(backend.SUM, x._array, axes), x._array.ndim
     c = centered(x, axes, total)  # only a second derivative flows through this node
     squares, size = backend.reduce(backend.DOT, c._array, axes, c._array), x._array.size / (total.size or 1)
-    inverse = squares.copy()
+    inverse = backend.row_major_copy(squares)
     backend.update(_inverse_deviation.kernel, (inverse,), (inverse,), (size, eps))
     result = backend.evaluate(_scaled, [c._array, inverse, by_channel(scale, ndim), by_channel(shift, ndim)])
     output = record_jointly(
@@ -104,8 +103,8 @@ def _channel_gradients(
     arrays = grad._array, c._array, inverse._array, by_channel(scale, c._array.ndim)
     sums = backend.reduce(backend.SUM, arrays[0], axes), backend.reduce(backend.DOT, arrays[0], axes, arrays[1])
     to_x = wrap(backend.evaluate(_input_grad.kernel, [*arrays, *sums, 1 / (size or 1)]))
-    return to_x, _channel_totals(backend.apply(np.multiply, sums[1], arrays[2])), _channel_totals(sums[0])
+    return to_x, channel_totals(backend.apply("multiply", sums[1], arrays[2])), channel_totals(sums[0])
 
 
-def _channel_totals(sums: Array) -> Tensor:
-    return wrap((sums if len(sums) == 1 else backend.reduce(backend.SUM, sums, (0,))).ravel())
+def channel_totals(sums: Array) -> Tensor:
+    return wrap(backend.reshape(sums if sums.shape[0] == 1 else backend.reduce(backend.SUM, sums, (0,)), (-1,)))

@@ -4,15 +4,16 @@ import math
 from collections.abc import Sequence
 
 from .. import dtypes
+from ..backend.shapes import reduced_shape
+from ..registry import method, numpy_names
 from ..tensor import Tensor
 from .arguments import Dims, axes_of, axis_of, expect_choice, expect_float
 from .decompositions import svdvals
-from .reductions import count, euclidean_length, reduced_shape
-from .registry import method, numpy_names
+from .reductions import count, euclidean_length
 
 __all__ = ["norm"]
 
-Order = float | str | None
+type Order = float | str | None
 
 
 def _prepared(x: Tensor, dtype: dtypes.DTypeLike | None) -> Tensor:

@@ -8,11 +8,12 @@ from typing import Any
 
 from .. import backend, dtypes
 from ..autograd.record import record
+from ..backend.types import Key
+from ..registry import method, numpy_names
 from ..tensor import Tensor
 from .arguments import axis_of, expect_tensors
 from .casting import cast
-from .indexing import Key, sliced
-from .registry import method, numpy_names
+from .indexing import sliced
 from .views import unsqueeze
 
 __all__ = ["cat", "chunk", "concat", "concatenate", "hstack", "narrow", "select", "split", "stack", "unbind", "vstack"]
@@ -97,7 +98,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     result = backend.empty((*shapes[0][:axis], sum(sizes), *shapes[0][axis + 1 :]), dtype)
     keys = _consecutive(axis, sizes)
     for part, key in zip(parts, keys):
-        backend.assign(result[key], part._array)
+        backend.assign(backend.sliced(result, key), part._array)
     return record("cat", result, *[(part, sliced, key) for part, key in zip(parts, keys)])
 
 

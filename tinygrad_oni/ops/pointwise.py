@@ -4,15 +4,14 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from .. import backend
 from ..autograd.mode import state
 from ..autograd.record import Input, is_recorded, record
-from ..backend.rows import RowMath
-from ..backend.types import Array, Scalar
+from ..backend.expression import RowMath
+from ..backend.types import Array, Elementary, Scalar
 from ..tensor import Tensor, wrap
-from .casting import Promoted, keep_visible_layout, promote_to_tensors
+from .layout import keep_visible_layout
+from .promotion import Promoted, promote_to_tensors
 
 
 class Fused:
@@ -67,14 +66,14 @@ def _arrays(operands: tuple[Promoted, ...]) -> list[Array | Scalar]:
     return arrays
 
 
-def pointwise(name: str, function: np.ufunc | Fused, operands: tuple[Promoted, ...], *inputs: Input) -> Tensor:
+def pointwise(name: str, function: Elementary | Fused, operands: tuple[Promoted, ...], *inputs: Input) -> Tensor:
     """Apply and record a function of operands that have one dtype."""
     if isinstance(function, Fused):
         result = backend.evaluate(function.kernel, _arrays(operands))
     else:
         result = backend.apply(function, *_arrays(operands))
     output = record(name, result, *inputs)
-    return output if result.flags.c_contiguous else keep_visible_layout(output, operands)
+    return output if backend.is_row_major(result) else keep_visible_layout(output, operands)
 
 
 def zero(grad: Tensor) -> Tensor:

@@ -1,49 +1,47 @@
 """Random tensors."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
-
-import numpy as np
 
 from .. import backend, dtypes
 from ..autograd.aliasing import check_writable
 from ..backend.shapes import blocks
-from ..backend.types import Array, DType, Shape
+from ..backend.types import FLOAT64, FLOATS, INDEX, Array, Distribution, DType, Shape
+from ..conversion import to_array
 from ..generator import Generator, default_generator
+from ..registry import method
 from ..tensor import Tensor, wrap
-from .arguments import expect_float, new_shape
-from .casting import Operand, promote_to_tensors
-from .creation import Options, construct, empty_like, like
+from .arguments import expect_float, expect_nowhere, new_shape
+from .creation import Options, as_tensor, construct, empty_like, like
 from .extremes import topk
 from .in_place import BLOCK, copy_
-from .registry import method
+from .promotion import Operand, promote_to_tensors
 
 __all__ = [
     "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like",
     "randperm",
 ]  # fmt: skip
 
-_FLOAT64 = dtypes.float64.dtype
 
-
-def _draw(distribution: str, values: Array, generator: Generator | None) -> Array:
+def _draw(distribution: Distribution, values: Array, generator: Generator | None) -> Array:
     """Fill a row-major array."""
-    if values.dtype.kind != "f":
+    if values.dtype not in FLOATS:
         raise RuntimeError(f"{distribution} random numbers need a float dtype, but got {dtypes.OURS[values.dtype]}")
-    getattr(generator or default_generator, f"fill_{distribution}")(values.reshape(-1))
+    backend.draw(values, (generator or default_generator)._stream, distribution)
     return values
 
 
-def _floats(distribution: str, shape: Shape, generator: Generator | None, options: Options) -> Tensor:
+def _floats(distribution: Distribution, shape: Shape, generator: Generator | None, options: Options) -> Tensor:
     return construct(
         lambda dtype: _draw(distribution, backend.empty(shape, dtype), generator), dtypes.or_default(None), **options
     )
 
 
-def _redrawn(self: Tensor, distribution: str, generator: Generator | None, scale: float, shift: float) -> Tensor:
+def _redrawn(
+    self: Tensor, distribution: Distribution, generator: Generator | None, scale: float, shift: float
+) -> Tensor:
     check_writable(self)
-    draws = self.detach() if self._array.flags.c_contiguous else wrap(backend.empty(self.shape, self._array.dtype))
+    draws = self.detach() if backend.is_row_major(self._array) else wrap(backend.empty(self.shape, self._array.dtype))
     _draw(distribution, draws._array, generator)
     return copy_(self, draws.mul_(scale).add_(shift))
 
@@ -83,12 +81,9 @@ def randint(
     shape, span = new_shape((size,)), int(high) - int(low)
 
     def draw(dtype: DType) -> Array:
-        values = backend.empty((math.prod(shape),), dtype)
-        for start in range(0, len(values), BLOCK):
-            piece = values[start : start + BLOCK]
-            offsets = (generator or default_generator).words(len(piece), wide=span >= 2**28) % np.uint64(span)
-            piece[:] = offsets.view(np.int64) + int(low)
-        return values.reshape(shape)
+        values = backend.empty(shape, dtype)
+        backend.draw(values, (generator or default_generator)._stream, "integers", int(low), span)
+        return values
 
     return construct(draw, dtypes.int64.dtype, **options)
 
@@ -100,11 +95,9 @@ def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """The numbers below n, shuffled."""
     (n,) = new_shape((n,))
-    choices = np.arange(n, 1, -1, dtype=np.uint64)
-    order = list(range(n))
-    for i, jump in enumerate(((generator or default_generator).words(len(choices)) % choices).tolist()):
-        order[i], order[i + jump] = order[i + jump], order[i]
-    return construct(lambda dtype: np.array(order, dtype), dtypes.int64.dtype, **options)
+    order = backend.empty((n,), INDEX)
+    backend.draw(order, (generator or default_generator)._stream, "permutation")
+    return construct(lambda dtype: backend.copy(order, dtype), INDEX, **options)
 
 
 def normal(
@@ -120,8 +113,7 @@ def normal(
     if size is None:
         mean, std = (x.detach() for x in promote_to_tensors(mean, std, to_float=True))
         size, options = backend.broadcast_shape(mean.shape, std.shape), like(mean, options)
-    if not np.all(np.asarray(std) >= 0):
-        raise RuntimeError("a standard deviation cannot be negative")
+    expect_nowhere(~(as_tensor(std) >= 0), "a standard deviation cannot be negative")
     return randn(size, generator=generator, **options).mul_(std).add_(mean).requires_grad_(requires_grad)
 
 
@@ -130,7 +122,7 @@ def _in_order(self: Tensor, draw: Callable[[tuple[Any, ...], Shape], Any]) -> Te
     check_writable(self)
     array = self._array
     for key in blocks(array.shape, tuple(range(array.ndim, 0, -1)), BLOCK) if array.size else ():
-        backend.assign(piece := array[key], draw(key, piece.shape)._array)
+        backend.assign(piece := backend.sliced(array, key), draw(key, piece.shape)._array)
     return copy_(self, wrap(array))
 
 
@@ -143,13 +135,10 @@ def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
 
 @method()
 def bernoulli_(self: Tensor, p: float | Tensor = 0.5, *, generator: Generator | None = None) -> Tensor:
-    chances = p._array if isinstance(p, Tensor) else np.array(p, float)
-    if not (chances.min(initial=0) >= 0 and chances.max(initial=0) <= 1):
-        raise RuntimeError("probabilities must lie between 0 and 1")
-    chances = np.broadcast_to(chances, self.shape)
-    return _in_order(
-        self, lambda key, shape: rand(shape, generator=generator, dtype=chances.dtype) < wrap(chances[key])
-    )
+    given = wrap(p._array if isinstance(p, Tensor) else to_array(p, FLOAT64))
+    expect_nowhere(~((given >= 0) & (given <= 1)), "probabilities must lie between 0 and 1")
+    chances = given.expand(self.shape)
+    return _in_order(self, lambda key, shape: rand(shape, generator=generator, dtype=given.dtype) < chances[key])
 
 
 @method()
@@ -170,7 +159,7 @@ def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Gen
 def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     if lambd <= 0:
         raise RuntimeError(f"exponential_ needs a positive rate, but got {lambd}")
-    return _in_order(self, lambda _, shape: (-rand(shape, generator=generator, dtype=_FLOAT64)).log1p() / -lambd)
+    return _in_order(self, lambda _, shape: (-rand(shape, generator=generator, dtype=FLOAT64)).log1p() / -lambd)
 
 
 @method()
@@ -189,18 +178,14 @@ def multinomial(
 ) -> Tensor:
     """Indices drawn in proportion to the weights in a vector, or in each row of a matrix."""
     expect_float("multinomial", input)
-    weights = input._array
+    weights = wrap(input._array)
     if weights.ndim not in (1, 2) or num_samples < 1:
         raise RuntimeError(f"multinomial cannot draw {num_samples} samples from weights of shape {weights.shape}")
-    if not (np.isfinite(weights).all() and (weights >= 0).all()):
-        raise RuntimeError("multinomial's weights must be finite and not negative")
-    if (np.count_nonzero(weights, axis=-1) < (1 if replacement else num_samples)).any():
-        raise RuntimeError(f"multinomial has too few positive weights to draw {num_samples} samples from")
+    expect_nowhere(~weights.isfinite() | (weights < 0), "multinomial's weights must be finite and not negative")
+    too_few = weights.count_nonzero(-1) < (1 if replacement else num_samples)
+    expect_nowhere(too_few, f"multinomial has too few positive weights to draw {num_samples} samples from")
     if not replacement or num_samples == 1:  # the first of several exponential clocks to ring
-        return topk(
-            input.detach() / exponential_(input.new_empty(input.shape), generator=generator), num_samples
-        ).indices
-    totals = np.atleast_2d(weights).cumsum(-1, dtype=float)
-    draws = rand(len(totals), num_samples, generator=generator, dtype=_FLOAT64)._array
-    chosen = [np.searchsorted(row, draw * row[-1], side="right") for row, draw in zip(totals, draws)]
-    return wrap(np.array(chosen, np.int64).reshape(*weights.shape[:-1], num_samples))
+        return topk(weights / exponential_(empty_like(weights), generator=generator), num_samples).indices
+    totals = (weights if weights.ndim == 2 else weights[None]).cumsum(-1, dtype=FLOAT64)
+    draws = rand(len(totals), num_samples, generator=generator, dtype=FLOAT64) * totals[:, -1:]
+    return wrap(backend.reshape(backend.search_sorted(totals._array, draws._array), (*weights.shape[:-1], num_samples)))

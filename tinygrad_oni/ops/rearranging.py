@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from .. import backend
 from ..autograd.record import record
-from ..tensor import Tensor, wrap
-from .arguments import axes_of, axis_of, expect_choice, integers, new_shape
-from .casting import clone
+from ..registry import method
+from ..tensor import Tensor
+from .arguments import axes_of, axis_of, expect_choice, expect_nowhere, integers, new_shape
+from .creation import as_tensor
 from .gather import index_select
+from .layout import clone
 from .pieces import cat, split
-from .registry import method
 from .views import broadcast_tensors
 
 __all__ = ["flip", "meshgrid", "repeat_interleave", "roll", "tile"]
@@ -23,7 +22,8 @@ def flip(input: Tensor, dims: int | Sequence[int], *more: int) -> Tensor:
     """Reverse the order along these dimensions."""
     listed = integers((dims, *more))
     axes = axes_of(listed, input.ndim) if listed else ()
-    return record("flip", backend.copy(np.asarray(np.flip(input._array, axes))), (input, flip, axes))
+    key = (*[slice(None, None, -1 if axis in axes else 1) for axis in range(input.ndim)], ...)
+    return record("flip", backend.copy(backend.sliced(input._array, key)), (input, flip, axes))
 
 
 @method()
@@ -67,13 +67,18 @@ def repeat_interleave(
 ) -> Tensor:
     """Each element, or each slice along `dim`, repeated in place."""
     x, axis = (input.reshape(-1), 0) if dim is None else (input, axis_of(dim, input.ndim))
-    counts = repeats._array if isinstance(repeats, Tensor) else np.array(repeats)
-    if counts.shape not in ((), (1,), (x.shape[axis],)) or (counts < 0).any():
-        raise RuntimeError(f"repeats must be one count or {x.shape[axis]}, and not negative, but got {repeats}")
-    indices = np.repeat(np.arange(x.shape[axis]), counts)
-    if output_size not in (None, len(indices)):
-        raise RuntimeError(f"output_size is {output_size}, but the repeats add up to {len(indices)}")
-    return index_select(x, axis, wrap(indices))
+    counts = as_tensor(repeats)
+    complaint = f"repeats must be one count or {x.shape[axis]}, and not negative"
+    if counts.shape not in ((), (1,), (x.shape[axis],)) or counts.is_floating_point():
+        raise RuntimeError(f"{complaint}, but got {counts.dtype} of shape {counts.shape}")
+    expect_nowhere(counts < 0, complaint)
+    ends = counts.expand(x.shape[axis]).cumsum(0)
+    total = int(ends[-1]) if len(ends) else 0
+    if output_size not in (None, total):
+        raise RuntimeError(f"output_size is {output_size}, but the repeats add up to {total}")
+    # The index goes up by one wherever a run of repeats ends.
+    rises = ends.new_zeros(total + 1).index_add_(0, ends, ends.new_ones(len(ends)))
+    return index_select(x, axis, rises[:-1].cumsum(0))
 
 
 def meshgrid(*tensors: Any, indexing: str | None = "ij") -> tuple[Tensor, ...]:

@@ -1,9 +1,10 @@
 """A recurrent layer's walk along a sequence, as one op."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import backend
+from ..arrays import transposed
 from ..autograd.api import grad as gradients_of
 from ..autograd.mode import state as mode
 from ..autograd.record import record_outputs
@@ -26,13 +27,16 @@ def scan(cell: Cell, projected: Tensor, weight: Tensor, bias: Tensor | None, *st
     addend = bias if cell.separate else projected
     backend.assign(mixed, backend.full((), 0, dtype) if addend is None else addend._array)
     history = [backend.empty((steps + 1, rows, size), dtype) for _ in state]
-    for past, start in zip(history, state):
+    states = list(map(backend.unstack, history))
+    for past, start in zip(states, state):
         backend.assign(past[0], start._array)
-    matrix, gates = backend.for_many_products(weight._array.T), _gates(cell, projected._array, mixed)
-    for total, before, after in zip(mixed, zip(*gates, *history), zip(*[past[1:] for past in history])):
+    matrix = backend.for_many_products(transposed(weight._array))
+    gates = map(backend.unstack, _gates(cell, projected._array, mixed))
+    for total, before, after in zip(backend.unstack(mixed), zip(*gates, *states), zip(*[past[1:] for past in states])):
         _add_product(total, before[-cell.states], matrix)
         backend.update(cell.forward.kernel, after, before, ())
-    outputs = [wrap(backend.copy(x)) for x in (history[0][1:], *[past[-1] for past in history])]
+    every_h = backend.sliced(history[0], (slice(1, None),))
+    outputs = [wrap(backend.copy(x)) for x in (every_h, *[past[-1] for past in states])]
     inputs = projected, weight, bias, *state
     record_outputs("recurrence", outputs, inputs, _gradients, cell, *inputs, wrap(mixed), *map(wrap, history))
     return outputs
@@ -51,12 +55,17 @@ def _check(cell: Cell, projected: Tensor, weight: Tensor, bias: Tensor | None, *
 def _gates(cell: Cell, projected: Array, mixed: Array) -> list[Array]:
     size = mixed.shape[2] // cell.gates
     sources = (projected, mixed) if cell.separate else (mixed,)
-    return [source[..., gate * size : (gate + 1) * size] for source in sources for gate in range(cell.gates)]
+    keys = [(..., slice(gate * size, (gate + 1) * size)) for gate in range(cell.gates)]
+    return [backend.sliced(source, key) for source in sources for key in keys]
 
 
 def _add_product(total: Array, a: Array, b: Array) -> None:
-    if (result := backend.matmul(a, b, total, 1.0, 1.0, backend.GENERAL, 0.0, True)) is not total:
+    if (result := backend.matmul(a, b, total, overwrite=True)) is not total:
         backend.assign(total, result)
+
+
+def _last_step_first(sequences: Sequence[Array]) -> Iterator[tuple[Array, ...]]:
+    return zip(*[backend.unstack(x)[::-1] for x in sequences])
 
 
 def _gradients(grads: dict[int, Tensor], cell: Cell, *saved: Any) -> Sequence[Tensor | None]:
@@ -64,7 +73,8 @@ def _gradients(grads: dict[int, Tensor], cell: Cell, *saved: Any) -> Sequence[Te
     if mode.recording:
         return _differentiable_gradients(grads, cell, inputs)
     (projected, weight, bias, *_), dtype = inputs, mixed.dtype
-    h = history[0][:-1]
+    before = [backend.sliced(past, (slice(-1),)) for past in history]
+    h = before[0]
     upstream = grads[0]._array if 0 in grads else backend.expand(backend.full((), 0, dtype), h.shape)
     carried = tuple(
         backend.row_major_copy(grads[place]._array) if place in grads else backend.full(h.shape[1:], 0, dtype)
@@ -72,14 +82,14 @@ def _gradients(grads: dict[int, Tensor], cell: Cell, *saved: Any) -> Sequence[Te
     )
     to_mixed = backend.empty(mixed.shape, dtype)
     to_projected = backend.empty(mixed.shape, dtype) if cell.separate else to_mixed
-    read = *_gates(cell, projected._array, mixed), *[past[:-1] for past in history], upstream
+    read = *_gates(cell, projected._array, mixed), *before, upstream
     written, matrix = _gates(cell, to_projected, to_mixed), backend.for_many_products(weight._array)
-    for total, known, found in zip(to_mixed[::-1], *(zip(*[x[::-1] for x in arrays]) for arrays in (read, written))):
+    for (total,), known, found in zip(*map(_last_step_first, ([to_mixed], read, written))):
         backend.update(cell.backward, found + carried, known + carried, ())
         _add_product(carried[0], total, matrix)
-    flat = to_mixed.reshape(len(h) * h.shape[1], to_mixed.shape[2])
-    to_weight = backend.matmul(flat.T, h.reshape(len(flat), h.shape[2]))
-    to_bias = None if bias is None else wrap(backend.reduce(backend.SUM, flat, (0,))[0])
+    flat = backend.reshape(to_mixed, (h.shape[0] * h.shape[1], to_mixed.shape[2]))
+    to_weight = backend.matmul(transposed(flat), backend.reshape(h, (flat.shape[0], h.shape[2])))
+    to_bias = None if bias is None else wrap(backend.reshape(backend.reduce(backend.SUM, flat, (0,)), flat.shape[1:]))
     return wrap(to_projected), wrap(to_weight), to_bias, *map(wrap, carried)
 
 

@@ -1,38 +1,26 @@
 """Sums, and the statistics and norms built on them."""
 
 import builtins
-import functools
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from .. import backend, dtypes
+from ..autograd.broadcasting import spread_over, sum_over
 from ..autograd.mode import state
 from ..autograd.record import OUTPUT, record
-from ..backend.types import Array, Shape
+from ..backend.shapes import broadcast_axes, reduced_shape
+from ..backend.types import FLOATS, Array, Shape
+from ..registry import method, numpy_names
 from ..tensor import Tensor, wrap
 from .arguments import Dims, axes_of, expect_float, integers
 from .casting import cast
 from .pointwise import Fused
-from .registry import method, numpy_names
 
 __all__ = ["all", "any", "count_nonzero", "mean", "std", "std_mean", "sum", "var", "var_mean"]
 
 
-@functools.lru_cache(maxsize=1024)
-def reduced_shape(shape: Shape, axes: Shape, keepdim: bool) -> Shape:
-    return tuple([1 if axis in axes else size for axis, size in enumerate(shape) if keepdim or axis not in axes])
-
-
 def count(x: Tensor, axes: Shape) -> int:
     return math.prod(map(x._array.shape.__getitem__, axes))
-
-
-def sum_over(x: Tensor, axes: Shape, shape: Shape) -> Tensor:
-    """The sum over `axes`, given a shape with or without them."""
-    array = x._array
-    return record("sum", backend.reduce(backend.SUM, array, axes).reshape(shape), (x, spread_over, axes, array.shape))
 
 
 def _mean_grad(grad: Tensor, axes: Shape, shape: Shape, size: float) -> Tensor:
@@ -45,8 +33,8 @@ _squares_grad = Fused(lambda xp, x, grad, divisor: x * (2 * grad / divisor))
 
 def squares_over(x: Tensor, axes: Shape, shape: Shape, divisor: float) -> Tensor:
     """`sum_over(x * x) / divisor` as one op."""
-    total = backend.reduce(backend.DOT, x._array, axes, x._array).reshape(shape)
-    return record("sum_of_squares", backend.apply(np.divide, total, divisor), (x, _squares_rule, axes, x, divisor))
+    total = backend.reshape(backend.reduce(backend.DOT, x._array, axes, x._array), shape)
+    return record("sum_of_squares", backend.apply("divide", total, divisor), (x, _squares_rule, axes, x, divisor))
 
 
 def _squares_rule(grad: Tensor, axes: Shape, x: Tensor, divisor: float) -> Tensor:
@@ -58,35 +46,17 @@ def _with_axes(reduced: Tensor, axes: Shape, full: Tensor) -> Tensor:
     array, kept = reduced._array, reduced_shape(full._array.shape, axes, True)
     if array.shape == kept or not array.ndim:
         return reduced
-    return reduced.reshape(kept) if state.recording else wrap(array.reshape(kept))
-
-
-def spread_over(x: Tensor, axes: Shape, shape: Shape) -> Tensor:
-    """The transpose of `sum_over`: repeats x along `axes` to fill `shape`."""
-    array = x._array
-    repeated = backend.expand(array.reshape(reduced_shape(shape, axes, True)), shape)
-    output = record("spread", repeated, (x, sum_over, axes, array.shape))
-    output._storage = x._own_storage()  # it shares x's memory
-    return output
+    return reduced.reshape(kept) if state.recording else wrap(backend.reshape(array, kept))
 
 
 def dot_over(a: Tensor, b: Tensor, axes: Shape, shape: Shape) -> Tensor:
     """`sum_over(a * b)` without the product in between, for tensors of one shape and dtype."""
-    result = backend.reduce(backend.DOT, a._array, axes, b._array).reshape(shape)
+    result = backend.reshape(backend.reduce(backend.DOT, a._array, axes, b._array), shape)
     return record("dot", result, (a, _dot_grad, axes, b), (b, _dot_grad, axes, a))
 
 
 def _dot_grad(grad: Tensor, axes: Shape, other: Tensor) -> Tensor:
     return other * _with_axes(grad, axes, other)
-
-
-@functools.lru_cache(maxsize=1024)
-def broadcast_axes(shape: Shape, full_shape: Shape) -> Shape:
-    """The axes along which broadcasting repeats `shape` to reach `full_shape`."""
-    if backend.broadcast_shape(shape, full_shape) != full_shape:
-        raise RuntimeError(f"shape {shape} does not broadcast to {full_shape}")
-    added = len(full_shape) - len(shape)
-    return tuple([axis for axis, size in enumerate(full_shape) if axis < added or shape[axis - added] != size])
 
 
 @method()
@@ -100,7 +70,7 @@ def accumulator(input: Tensor, dtype: dtypes.DTypeLike | None) -> Tensor:
     """The input in the dtype that its sum or product has."""
     if dtype is not None:
         return cast(input, dtypes.to_numpy(dtype))
-    return input if input._array.dtype.kind == "f" else cast(input, dtypes.int64.dtype)
+    return input if input._array.dtype in FLOATS else cast(input, dtypes.int64.dtype)
 
 
 @method()
@@ -118,7 +88,7 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtype
     expect_float("mean", x)
     shape, axes = x._array.shape, axes_of(dim, x._array.ndim)
     total, size = backend.reduce(backend.SUM, x._array, axes), float(count(x, axes))
-    result = backend.apply(np.divide, total.reshape(reduced_shape(shape, axes, keepdim)), size)
+    result = backend.apply("divide", backend.reshape(total, reduced_shape(shape, axes, keepdim)), size)
     return record("mean", result, (x, _mean_grad, axes, shape, size))
 
 
@@ -136,10 +106,9 @@ _length_grad = Fused(lambda xp, grad, length: xp.where(length == 0, 0, grad / xp
 
 def euclidean_length(x: Tensor, axes: Shape, keepdim: bool) -> Tensor:
     """The 2-norm, whose gradient at zero is zero."""
-    squares = backend.reduce(backend.DOT, x._array, axes, x._array).reshape(
-        reduced_shape(x._array.shape, axes, keepdim)
-    )
-    return record("norm", backend.apply(np.sqrt, squares), (x, _euclidean_grad, axes, x, OUTPUT))
+    shape = reduced_shape(x._array.shape, axes, keepdim)
+    squares = backend.reshape(backend.reduce(backend.DOT, x._array, axes, x._array), shape)
+    return record("norm", backend.apply("sqrt", squares), (x, _euclidean_grad, axes, x, OUTPUT))
 
 
 def _euclidean_grad(grad: Tensor, axes: Shape, x: Tensor, length: Tensor) -> Tensor:
@@ -174,7 +143,7 @@ def var(
     result = backend.deviation(deviations._array, axes, freedom, squared=True)
     return record(
         "var",
-        result.reshape(reduced_shape(input.shape, axes, keepdim)),
+        backend.reshape(result, reduced_shape(input.shape, axes, keepdim)),
         (deviations, _squares_rule, axes, deviations, freedom),
     )
 
@@ -194,7 +163,7 @@ def std(
     result = backend.deviation(deviations._array, axes, freedom, squared=False)
     return record(
         "std",
-        result.reshape(reduced_shape(input.shape, axes, keepdim)),
+        backend.reshape(result, reduced_shape(input.shape, axes, keepdim)),
         (deviations, _std_grad, axes, deviations, freedom, OUTPUT),
     )
 
@@ -229,22 +198,23 @@ def std_mean(
     )
 
 
-def _truth(ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+def _truth(kind: int, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     axes = () if dim in ((), []) else axes_of(dim, input.ndim)
-    result: Array = ufunc.reduce(input._array, axes, dtype=bool, out=..., keepdims=keepdim)
-    return wrap(result.astype(np.uint8) if input.dtype is dtypes.uint8 else result)
+    found = backend.reduce(kind, cast(input, dtypes.bool.dtype)._array, axes)
+    result = wrap(backend.reshape(found, reduced_shape(input._array.shape, axes, keepdim)))
+    return cast(result, dtypes.uint8.dtype) if input.dtype is dtypes.uint8 else result
 
 
 @method()
 @numpy_names
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return _truth(np.logical_or, input, dim, keepdim)
+    return _truth(backend.SUM, input, dim, keepdim)
 
 
 @method()
 @numpy_names
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return _truth(np.logical_and, input, dim, keepdim)
+    return _truth(backend.PRODUCT, input, dim, keepdim)
 
 
 @method()

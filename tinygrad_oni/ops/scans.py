@@ -1,17 +1,16 @@
 """Running sums and products. Their derivatives never divide, so zeros are safe at any order."""
 
-import numpy as np
-
 from .. import backend, dtypes
 from ..autograd.record import OUTPUT, record
+from ..backend.shapes import reduced_shape
+from ..registry import method, numpy_names
 from ..tensor import Tensor
 from .arguments import axis_of
-from .casting import clone
 from .in_place import in_place
+from .layout import clone
 from .pieces import cat, narrow
 from .rearranging import flip
 from .reductions import accumulator
-from .registry import method, numpy_names
 
 __all__ = ["cumprod", "cumsum", "prod"]
 
@@ -25,7 +24,9 @@ def cumsum(input: Tensor, dim: int, *, dtype: dtypes.DTypeLike | None = None) ->
 
 
 def _running_sum(x: Tensor, axis: int, backwards: bool) -> Tensor:
-    return record("cumsum", backend.running_sum(x._array, axis, backwards), (x, _running_sum, axis, not backwards))
+    return record(
+        "cumsum", backend.running(backend.SUM, x._array, axis, backwards), (x, _running_sum, axis, not backwards)
+    )
 
 
 @in_place(elementwise=False)
@@ -35,7 +36,7 @@ def cumprod(input: Tensor, dim: int, *, dtype: dtypes.DTypeLike | None = None) -
     x, axis = accumulator(input, dtype), axis_of(dim, input.ndim)
     if not x.ndim:
         return clone(x)
-    result = backend.quietly(np.multiply.accumulate, x._array, axis, x._array.dtype)
+    result = backend.running(backend.PRODUCT, x._array, axis)
     return record("cumprod", result, (x, _cumprod_grad, axis, x, OUTPUT))
 
 
@@ -68,7 +69,9 @@ def prod(
     if dim is None or not x.ndim:
         return prod(x.reshape(-1), dim or 0, dtype=x.dtype)
     axis = axis_of(dim, x.ndim)
-    result = backend.quietly(np.multiply.reduce, x._array, axis, x._array.dtype, out=..., keepdims=keepdim)
+    result = backend.reshape(
+        backend.reduce(backend.PRODUCT, x._array, (axis,)), reduced_shape(x._array.shape, (axis,), keepdim)
+    )
     return record("prod", result, (x, _prod_grad, axis, x))
 
 

@@ -1,16 +1,16 @@
 """Elementwise choices between values."""
 
-from typing import Any
-
-import numpy as np
+import math
+from typing import Any, overload
 
 from .. import backend, dtypes
+from ..registry import method
 from ..tensor import Tensor, wrap
-from .casting import Operand, Promoted, as_operand, as_tensor_of, clone, promote, promote_all
 from .comparison import as_mask, isnan
 from .in_place import in_place
+from .layout import clone
 from .pointwise import Fused, pointwise
-from .registry import method
+from .promotion import Operand, Promoted, as_operand, as_tensor_of, promote, promote_all
 
 __all__ = ["clamp", "clamp_max", "clamp_min", "clip", "masked_fill", "maximum", "minimum", "nan_to_num", "where"]
 
@@ -19,6 +19,10 @@ _if_true = Fused(lambda xp, grad, flags: xp.where(flags != 0, grad, 0))
 _if_false = Fused(lambda xp, grad, flags: xp.where(flags != 0, 0, grad))
 
 
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor: ...
 def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
     """`input` where the condition holds and `other` elsewhere. With the condition alone, its indices."""
     if input is None or other is None:
@@ -32,15 +36,14 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
 
 
 @method("where")
-def _where(self: Tensor, condition: Tensor, other: Operand) -> Any:
+def _where(self: Tensor, condition: Tensor, other: Operand) -> Tensor:
     return where(condition, self, other)
 
 
 @in_place()
 @method()
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
-    filled: Tensor = where(mask, as_tensor_of(as_operand(value), input._array.dtype), input)
-    return filled
+    return where(mask, as_tensor_of(as_operand(value), input._array.dtype), input)
 
 
 _winner_grad = Fused(lambda xp, grad, high, low: xp.where(high < low, 0, xp.where(high == low, grad / 2, grad)))
@@ -50,14 +53,14 @@ _winner_grad = Fused(lambda xp, grad, high, low: xp.where(high < low, 0, xp.wher
 def maximum(input: Operand, other: Operand) -> Tensor:
     """The larger of each pair. Equal elements share the gradient."""
     a, b = promote(input, other)
-    return pointwise("maximum", np.maximum, (a, b), (a, _winner_grad, a, b), (b, _winner_grad, b, a))
+    return pointwise("maximum", "maximum", (a, b), (a, _winner_grad, a, b), (b, _winner_grad, b, a))
 
 
 @method()
 def minimum(input: Operand, other: Operand) -> Tensor:
     """The smaller of each pair. Equal elements share the gradient."""
     a, b = promote(input, other)
-    return pointwise("minimum", np.minimum, (a, b), (a, _winner_grad, b, a), (b, _winner_grad, a, b))
+    return pointwise("minimum", "minimum", (a, b), (a, _winner_grad, b, a), (b, _winner_grad, a, b))
 
 
 _clamp = Fused(lambda xp, x, low, high: xp.minimum(xp.maximum(x, low), high))
@@ -92,8 +95,8 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
             return x, low if min is None else bounds[0], high if max is None else bounds[-1]
 
         # Nothing compares true with a NaN, so even an infinite input is inside a missing bound.
-        edge = x, _strictly_inside_grad, *filled_in(np.nan, np.nan)
-        return pointwise("clamp", _clamp, filled_in(-np.inf, np.inf), edge)
+        edge = x, _strictly_inside_grad, *filled_in(math.nan, math.nan)
+        return pointwise("clamp", _clamp, filled_in(-math.inf, math.inf), edge)
     if min is None or max is None:
         return minimum(x, bounds[0]) if min is None else maximum(x, bounds[0])
     operands, rules = (x, *bounds), (_inside_grad, _low_grad, _high_grad)
@@ -124,6 +127,6 @@ def nan_to_num(
     if not input.dtype.is_floating_point:
         return clone(input)
     largest = dtypes.finfo(input.dtype).max
-    input = masked_fill(input, input == np.inf, largest if posinf is None else posinf)
-    input = masked_fill(input, input == -np.inf, -largest if neginf is None else neginf)
+    input = masked_fill(input, input == math.inf, largest if posinf is None else posinf)
+    input = masked_fill(input, input == -math.inf, -largest if neginf is None else neginf)
     return masked_fill(input, isnan(input), nan or 0.0)

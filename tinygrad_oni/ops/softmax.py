@@ -4,13 +4,14 @@ from typing import Any
 
 from .. import backend, dtypes
 from ..autograd.record import OUTPUT, record
+from ..backend.shapes import reduced_shape
+from ..registry import method, numpy_names
 from ..tensor import Tensor
 from .arguments import Dims, axes_of, axis_of, expect_float
 from .casting import as_float, cast
 from .extremes import amax
 from .pointwise import FusedRows
-from .reductions import count, reduced_shape, sum
-from .registry import method, numpy_names
+from .reductions import count, sum
 
 __all__ = ["log_softmax", "logsumexp", "softmax"]
 
@@ -36,8 +37,9 @@ def _along(name: str, formulas: tuple[FusedRows, FusedRows], x: Tensor, dim: int
     if axis == array.ndim - 1:
         result = backend.evaluate_rows(formulas[0].kernel, [array])[0]
     else:
-        rows = array.swapaxes(axis, -1) if array.ndim else array[None]
-        result = backend.evaluate_rows(formulas[0].kernel, [rows])[0].swapaxes(axis, -1).reshape(array.shape)
+        rows = backend.swap_axes(backend.reshape(array, array.shape or (1,)), axis, -1)
+        result = backend.swap_axes(backend.evaluate_rows(formulas[0].kernel, [rows])[0], axis, -1)
+        result = backend.reshape(result, array.shape)
     return record(name, result, (x, _gradient, formulas[1], axis, OUTPUT))
 
 

@@ -4,30 +4,35 @@ The caller vouches for the symmetry. Gradients are right for changes that keep i
 """
 
 from .. import backend
+from ..arrays import transposed
 from ..autograd.mode import state
 from ..autograd.record import Deferred, record
 from ..backend.types import Array
 from ..tensor import Tensor
-from .matmul import add_product, addend_edge, product
+from .matmul import add_product, addend_edge, product, product_as_grad
 
 
 def gram(x: Tensor) -> Tensor:
     """x @ x.mT."""
-    return record("gram", backend.matmul(x._array, x._array.mT, form=backend.SYMMETRIC), (x, _gram_grad, x, 1.0))
+    return record(
+        "gram", backend.matmul(x._array, transposed(x._array), form=backend.SYMMETRIC), (x, _gram_grad, x, 1.0)
+    )
 
 
 def squared(
     s: Tensor, alpha: float = 1.0, addend: Tensor | None = None, beta: float = 1.0, shift: float = 0.0
 ) -> Tensor:
     """alpha s @ s + beta addend + shift I, for a symmetric s and addend."""
-    result = backend.matmul(s._array, s._array, _array_of(addend), alpha, beta, backend.SYMMETRIC, shift)
+    result = backend.matmul(
+        s._array, s._array, _array_of(addend), alpha=alpha, beta=beta, form=backend.SYMMETRIC, shift=shift
+    )
     return record("matrix_square", result, addend_edge(addend, beta), (s, _gram_grad, s, alpha))
 
 
 def _gram_grad(grad: Tensor, x: Tensor, alpha: float) -> Tensor | Deferred:
     if state.recording:
         return product(grad + grad.mT, x, alpha=alpha)
-    return add_product, grad, x, False, False, alpha, backend.PLUS_TRANSPOSE
+    return Deferred(add_product, grad._array, x._array, alpha, backend.PLUS_TRANSPOSE)
 
 
 def symmetric_times(
@@ -37,20 +42,19 @@ def symmetric_times(
 
     If x and the addend are symmetric too, and x is `commuting` with s, half of the result is mirrored.
     """
-    result = backend.matmul(
-        s._array, x._array, _array_of(addend), alpha, beta, backend.SYMMETRIC if commuting else backend.GENERAL
-    )
+    form = backend.SYMMETRIC if commuting else backend.GENERAL
+    result = backend.matmul(s._array, x._array, _array_of(addend), alpha=alpha, beta=beta, form=form)
     return record(
         "matmul", result, addend_edge(addend, beta), (s, _s_grad, x, not commuting, alpha), (x, _x_grad, s, alpha)
     )
 
 
 def _s_grad(grad: Tensor, x: Tensor, flip: bool, alpha: float) -> Tensor | Deferred:
-    return product(grad, x, False, True, alpha) if state.recording else (add_product, grad, x, False, flip, alpha)
+    return product_as_grad(grad, x, flip_a=False, flip_b=flip or state.recording, alpha=alpha, fits=True)
 
 
 def _x_grad(grad: Tensor, s: Tensor, alpha: float) -> Tensor | Deferred:
-    return product(s, grad, True, False, alpha) if state.recording else (add_product, s, grad, False, False, alpha)
+    return product_as_grad(s, grad, flip_a=state.recording, flip_b=False, alpha=alpha, fits=True)
 
 
 def _array_of(addend: Tensor | None) -> Array | None:

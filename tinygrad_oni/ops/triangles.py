@@ -1,25 +1,34 @@
 """Diagonals and triangles of matrices."""
 
-import numpy as np
+import operator
 
 from .. import backend
+from ..arrays import positions
 from ..autograd.aliasing import record_view
 from ..autograd.record import record
-from ..backend.types import Array, Shape
+from ..backend.types import Array, Elementary, Shape
+from ..registry import method
 from ..tensor import Tensor, wrap
 from .arguments import axis_of
-from .casting import clone
 from .in_place import in_place
-from .registry import method
+from .layout import clone
 from .selection import masked_fill
 
 __all__ = ["diag", "diag_embed", "diagonal", "trace", "tril", "triu"]
 
 
 def _diagonal_of(array: Array, place: tuple[int, int, int]) -> Array:
-    view = array.diagonal(*place)
-    view.flags.writeable = True
-    return view
+    """The place is an offset and two axes."""
+    shape, strides, (offset, down, across) = array.shape, array.strides, place
+    row, column = max(-offset, 0), max(offset, 0)
+    length = max(0, min(shape[down] - row, shape[across] - column))
+    others = [axis for axis in range(array.ndim) if axis not in (down % array.ndim, across % array.ndim)]
+    return backend.restride(
+        array,
+        (*[shape[axis] for axis in others], length),
+        (*[strides[axis] for axis in others], strides[down] + strides[across]),
+        row * strides[down] + column * strides[across] if length and array.size else 0,
+    )
 
 
 @method()
@@ -33,7 +42,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
 
 def _on_diagonal(values: Tensor, shape: Shape, place: tuple[int, int, int]) -> Tensor:
     result = backend.full(shape, 0, values._array.dtype)
-    _diagonal_of(result, place)[...] = values._array
+    backend.assign(_diagonal_of(result, place), values._array)
     return record("diag_embed", result, (values, diagonal, *place))
 
 
@@ -60,21 +69,22 @@ def trace(input: Tensor) -> Tensor:
     return diagonal(input).sum()
 
 
-def _up_to(input: Tensor, diagonal: int) -> Array:
+def _beyond(input: Tensor, diagonal: int, side: Elementary) -> Tensor:
     if input.ndim < 2:
         raise RuntimeError(f"a triangle needs at least 2 dimensions, but got shape {input.shape}")
-    return np.tri(input.shape[-2], input.shape[-1], diagonal, bool)
+    rows, columns = positions(input._array.shape[-2:])
+    return wrap(backend.apply(side, columns, backend.apply("add", rows, operator.index(diagonal))))
 
 
 @in_place(elementwise=False)
 @method()
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeros above that diagonal."""
-    return masked_fill(input, wrap(~_up_to(input, diagonal)), 0)
+    return masked_fill(input, _beyond(input, diagonal, "greater"), 0)
 
 
 @in_place(elementwise=False)
 @method()
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeros below that diagonal."""
-    return masked_fill(input, wrap(_up_to(input, diagonal - 1)), 0)
+    return masked_fill(input, _beyond(input, diagonal, "less"), 0)

@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ..autograd.record import OUTPUT
+from ..backend.types import FLOATS, Elementary
+from ..registry import method
 from ..tensor import Tensor
 from .arguments import expect_tensors
-from .casting import as_float, clone
+from .casting import as_float
 from .in_place import in_place
+from .layout import clone
 from .pointwise import Fused, pointwise, zero
-from .registry import method
 
 __all__ = [
     "abs", "acos", "asin", "atan", "ceil", "cos", "cosh", "exp", "expm1", "floor", "log", "log1p", "log2", "log10",
@@ -25,7 +25,7 @@ type Unary = Callable[[Tensor], Tensor]
 
 def unary(
     name: str,
-    function: np.ufunc | Fused,
+    function: Elementary | Fused,
     *,
     from_input: Callable[..., Tensor] | None = None,
     from_output: Callable[..., Tensor] | None = None,
@@ -37,7 +37,7 @@ def unary(
     """
 
     def op(input: Tensor) -> Tensor:
-        if not isinstance(input, Tensor) or input._array.dtype.kind != "f":
+        if not isinstance(input, Tensor) or input._array.dtype not in FLOATS:
             expect_tensors(name, input)
             return on_integers(input) if on_integers else op(as_float(input))
         edge = (
@@ -50,14 +50,14 @@ def unary(
     return in_place()(method()(op))
 
 
-def exactly(ufunc: np.ufunc, *numbers: Any) -> Unary:
-    return lambda x: clone(x) if x._array.dtype == bool else pointwise(ufunc.__name__, ufunc, (x, *numbers))
+def exactly(function: Elementary, *numbers: Any) -> Unary:
+    return lambda x: clone(x) if x._array.dtype == bool else pointwise(function, function, (x, *numbers))
 
 
 @in_place()
 @method("neg", "__neg__")
 def neg(input: Tensor) -> Tensor:
-    return pointwise("neg", np.negative, (input,), (input, neg))
+    return pointwise("neg", "negative", (input,), (input, neg))
 
 
 @method("__pos__")
@@ -66,37 +66,37 @@ def _positive(self: Tensor) -> Tensor:
 
 
 exp = unary("exp", Fused(lambda xp, x: xp.exp(x)), from_output=lambda grad, out: grad * out)
-expm1 = unary("expm1", np.expm1, from_output=Fused(lambda xp, grad, out: grad * (out + 1)))
-log = unary("log", np.log, from_input=lambda grad, x: grad / x)
-log2 = unary("log2", np.log2, from_input=Fused(lambda xp, grad, x: grad / (x * math.log(2))))
-log10 = unary("log10", np.log10, from_input=Fused(lambda xp, grad, x: grad / (x * math.log(10))))
-log1p = unary("log1p", np.log1p, from_input=Fused(lambda xp, grad, x: grad / (x + 1)))
+expm1 = unary("expm1", "expm1", from_output=Fused(lambda xp, grad, out: grad * (out + 1)))
+log = unary("log", "log", from_input=lambda grad, x: grad / x)
+log2 = unary("log2", "log2", from_input=Fused(lambda xp, grad, x: grad / (x * math.log(2))))
+log10 = unary("log10", "log10", from_input=Fused(lambda xp, grad, x: grad / (x * math.log(10))))
+log1p = unary("log1p", "log1p", from_input=Fused(lambda xp, grad, x: grad / (x + 1)))
 
-sqrt = unary("sqrt", np.sqrt, from_output=Fused(lambda xp, grad, out: grad / (2 * out)))
+sqrt = unary("sqrt", "sqrt", from_output=Fused(lambda xp, grad, out: grad / (2 * out)))
 rsqrt = unary(
     "rsqrt", Fused(lambda xp, x: 1 / xp.sqrt(x)), from_output=Fused(lambda xp, grad, out: -0.5 * grad * out * out * out)
 )
-reciprocal = unary("reciprocal", np.reciprocal, from_output=Fused(lambda xp, grad, out: -grad * out * out))
-square = unary("square", np.square, from_input=Fused(lambda xp, grad, x: 2 * x * grad), on_integers=lambda x: x**2)
+reciprocal = unary("reciprocal", "reciprocal", from_output=Fused(lambda xp, grad, out: -grad * out * out))
+square = unary("square", "square", from_input=Fused(lambda xp, grad, x: 2 * x * grad), on_integers=lambda x: x**2)
 
-sin: Unary = unary("sin", np.sin, from_input=lambda grad, x: grad * cos(x))
-cos: Unary = unary("cos", np.cos, from_input=lambda grad, x: grad * -sin(x))
-tan = unary("tan", np.tan, from_output=Fused(lambda xp, grad, out: grad * (1 + out * out)))
-asin = unary("asin", np.arcsin, from_input=Fused(lambda xp, grad, x: grad / xp.sqrt(1 - x * x)))
-acos = unary("acos", np.arccos, from_input=Fused(lambda xp, grad, x: -grad / xp.sqrt(1 - x * x)))
-atan = unary("atan", np.arctan, from_input=Fused(lambda xp, grad, x: grad / (1 + x * x)))
-sinh: Unary = unary("sinh", np.sinh, from_input=lambda grad, x: grad * cosh(x))
-cosh: Unary = unary("cosh", np.cosh, from_input=lambda grad, x: grad * sinh(x))
+sin: Unary = unary("sin", "sin", from_input=lambda grad, x: grad * cos(x))
+cos: Unary = unary("cos", "cos", from_input=lambda grad, x: grad * -sin(x))
+tan = unary("tan", "tan", from_output=Fused(lambda xp, grad, out: grad * (1 + out * out)))
+asin = unary("asin", "arcsin", from_input=Fused(lambda xp, grad, x: grad / xp.sqrt(1 - x * x)))
+acos = unary("acos", "arccos", from_input=Fused(lambda xp, grad, x: -grad / xp.sqrt(1 - x * x)))
+atan = unary("atan", "arctan", from_input=Fused(lambda xp, grad, x: grad / (1 + x * x)))
+sinh: Unary = unary("sinh", "sinh", from_input=lambda grad, x: grad * cosh(x))
+cosh: Unary = unary("cosh", "cosh", from_input=lambda grad, x: grad * sinh(x))
 tanh = unary("tanh", Fused(lambda xp, x: xp.tanh(x)), from_output=Fused(lambda xp, grad, out: grad * (1 - out * out)))
 
-sign = unary("sign", Fused(lambda xp, x: xp.where(x > 0, 1, xp.where(x < 0, -1, 0))), on_integers=exactly(np.sign))
-abs = unary("abs", np.abs, from_input=lambda grad, x: grad * sign(x), on_integers=exactly(np.abs))
+sign = unary("sign", Fused(lambda xp, x: xp.where(x > 0, 1, xp.where(x < 0, -1, 0))), on_integers=exactly("sign"))
+abs = unary("abs", "absolute", from_input=lambda grad, x: grad * sign(x), on_integers=exactly("absolute"))
 method("__abs__")(abs)
 
-ceil = unary("ceil", np.ceil, on_integers=clone)
-floor = unary("floor", np.floor, on_integers=clone)
-trunc = unary("trunc", np.trunc, on_integers=clone)
-_round = unary("round", np.rint, on_integers=clone)
+ceil = unary("ceil", "ceil", on_integers=clone)
+floor = unary("floor", "floor", on_integers=clone)
+trunc = unary("trunc", "trunc", on_integers=clone)
+_round = unary("round", "rint", on_integers=clone)
 
 
 @in_place()

@@ -1,5 +1,6 @@
 """Ops that give another view of the same memory."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +11,9 @@ from ..autograd.mode import enable_grad
 from ..autograd.node import is_leaf
 from ..autograd.record import identity, record
 from ..backend.types import Shape
+from ..registry import attribute, method, numpy_names
 from ..tensor import Tensor
 from .arguments import Dims, axes_of, axis_of, integers
-from .registry import attribute, method, numpy_names
 
 __all__ = [
     "broadcast_tensors", "broadcast_to", "flatten", "movedim", "permute", "reshape", "squeeze", "swapaxes", "t",
@@ -32,16 +33,15 @@ def _resolve(shape: Shape, size: int) -> Shape:
 def _reshaped(input: Tensor, shape: Shape, may_copy: bool) -> Tensor:
     array = input._shared_array()
     try:
-        viewed = array.reshape(
-            shape if min(shape or (0,)) >= -1 and array.size else _resolve(shape, array.size), copy=False
-        )
+        shape = shape if min(shape or (0,)) >= -1 and array.size else _resolve(shape, array.size)
+        viewed = backend.reshape(array, shape, copy=False)
     except ValueError, OverflowError:
         shape = _resolve(shape, array.size)
         if not may_copy:
             raise RuntimeError(
                 f"a tensor of shape {array.shape} with these strides cannot be viewed as {shape}: use reshape()"
             ) from None
-        return record("reshape", backend.row_major_copy(array).reshape(shape), (input, reshape, array.shape))
+        return record("reshape", backend.reshape(backend.row_major_copy(array), shape), (input, reshape, array.shape))
     return record_view("reshape", input, viewed, reshape, array.shape)
 
 
@@ -97,6 +97,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 
 def _add_in_place_view(op: Any) -> None:
+    @functools.wraps(op, assigned=())  # for its signature
     def reinterpret(self: Tensor, *arguments: Any, **options: Any) -> Tensor:
         if is_leaf(self._node):
             raise RuntimeError(f"{op.__name__}_ cannot change a leaf that requires grad: use {op.__name__}()")
@@ -113,14 +114,16 @@ def permute(input: Tensor, dims: int | Sequence[int], *more: int) -> Tensor:
     order = [axis_of(dim, input.ndim) for dim in integers((dims, *more))]
     if sorted(order) != list(range(input.ndim)):
         raise RuntimeError(f"{integers((dims, *more))} is not an order of the dimensions of shape {input.shape}")
-    return record_view("permute", input, input._shared_array().transpose(order), permute, backend.inverse_order(order))
+    viewed = backend.permute(input._shared_array(), order)
+    return record_view("permute", input, viewed, permute, backend.inverse_order(order))
 
 
 @method("transpose", "swapaxes")
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     array = input._shared_array()
     axes = axis_of(dim0, array.ndim), axis_of(dim1, array.ndim)
-    return record_view("transpose", input, array.swapaxes(*axes) if array.ndim else array.view(), transpose, *axes)
+    viewed = backend.swap_axes(array, *axes) if array.ndim else backend.reshape(array, ())
+    return record_view("transpose", input, viewed, transpose, *axes)
 
 
 swapaxes = transpose

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..conversion import to_array
+from ..conversion import to_ndarray
 
 _TOLERANCES = {"float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}
 
@@ -32,7 +32,7 @@ def assert_close(
                 actual[key], expected[key], rtol=rtol, atol=atol, equal_nan=equal_nan, check_dtype=check_dtype, msg=msg
             )
         return
-    a, b = (to_array(np.float64(x) if type(x) is float else x) for x in (actual, expected))
+    a, b = (to_ndarray(np.float64(x) if type(x) is float else x) for x in (actual, expected))
     if a.shape != b.shape or (check_dtype and a.dtype != b.dtype):
         raise AssertionError(msg or f"got {a.dtype} of shape {a.shape}, but expected {b.dtype} of shape {b.shape}")
     if rtol is None or atol is None:

@@ -12,8 +12,8 @@ from ..autograd.api import as_tuple
 from ..autograd.functional import pull_back
 from ..autograd.mode import enable_grad
 from ..autograd.record import tensors_in
-from ..backend import quietly
-from ..backend.types import Array
+from ..backend.cpu.quiet import quietly
+from ..backend.types import NDArray
 from ..tensor import Tensor
 
 type Function = Callable[..., Any]
@@ -28,29 +28,29 @@ def float_outputs(result: Any) -> list[Tensor]:
     return [output for output in tensors_in(result) if output.dtype.is_floating_point]
 
 
-def flat_values(result: Any) -> Array:
-    return np.concatenate([output._array.ravel() for output in float_outputs(result)] + [np.zeros(0)])
+def flat_values(result: Any) -> NDArray:
+    return np.concatenate([backend.read(output._array).ravel() for output in float_outputs(result)] + [np.zeros(0)])
 
 
-def _pieces(flat: Array, models: Sequence[Tensor]) -> list[Array]:
+def _pieces(flat: NDArray, models: Sequence[Tensor]) -> list[NDArray]:
     ends = itertools.accumulate([x._array.size for x in models])
     return [flat[end - x._array.size : end].reshape(x._array.shape) for x, end in zip(models, ends)]
 
 
-def split_like(flat: Array, models: Sequence[Tensor], requires_grad: bool = False) -> list[Tensor]:
+def split_like(flat: NDArray, models: Sequence[Tensor], requires_grad: bool = False) -> list[Tensor]:
     return [x.new_tensor(piece, requires_grad=requires_grad) for piece, x in zip(_pieces(flat, models), models)]
 
 
-def _overwrite(tensors: Sequence[Tensor], values: Sequence[Array]) -> None:
+def _overwrite(tensors: Sequence[Tensor], values: Sequence[NDArray]) -> None:
     for x, value in zip(tensors, values):
-        backend.assign(x._array, value)
+        backend.assign(x._array, backend.from_numpy(value))
         x._own_storage().mark_written()
 
 
 @contextlib.contextmanager
-def displaced(inputs: Sequence[Tensor], offset: Array) -> Iterator[None]:
+def displaced(inputs: Sequence[Tensor], offset: NDArray) -> Iterator[None]:
     """Move the tensors in place, so that they keep their strides and a module sees its parameters move."""
-    originals, stamps = [x._array.copy() for x in inputs], [x._own_storage().written for x in inputs]
+    originals, stamps = [backend.read(x._array).copy() for x in inputs], [x._own_storage().written for x in inputs]
     try:
         _overwrite(inputs, [np.asarray(x + shift) for x, shift in zip(originals, _pieces(offset, inputs))])
         yield
@@ -60,7 +60,7 @@ def displaced(inputs: Sequence[Tensor], offset: Array) -> Iterator[None]:
             x._own_storage().written = stamp
 
 
-def recorded_form_differs(outputs: Sequence[Tensor], variables: Sequence[Tensor], upstream: Array) -> str | None:
+def recorded_form_differs(outputs: Sequence[Tensor], variables: Sequence[Tensor], upstream: NDArray) -> str | None:
     """Rules may take another way under `create_graph`. This says where the two gradients differ, if they do."""
     fast, recorded = (
         flat_values(pull_back(outputs, variables, split_like(upstream, outputs), retain_graph=True, create_graph=mode))
@@ -78,7 +78,7 @@ def recorded_form_differs(outputs: Sequence[Tensor], variables: Sequence[Tensor]
     )
 
 
-def one_hot(size: int, position: int, value: float = 1.0) -> Array:
+def one_hot(size: int, position: int, value: float = 1.0) -> NDArray:
     return np.where(np.arange(size) == position, value, 0.0)
 
 

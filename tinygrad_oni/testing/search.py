@@ -9,10 +9,11 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
+from .. import backend
 from ..autograd.function import Function
 from ..autograd.functional import pull_back
 from ..autograd.mode import enable_grad, no_grad
-from ..backend.types import Array
+from ..backend.types import NDArray
 from ..generator import default_generator
 from ..nn import Module
 from ..tensor import Size, Tensor
@@ -121,7 +122,7 @@ class _Search:
         return "\n".join([title, *[f"  {line}" for line in finding], "", "To reproduce:", "", *code])
 
 
-def _upstream(size: int, seed: int, rng: np.random.Generator) -> Array:
+def _upstream(size: int, seed: int, rng: np.random.Generator) -> NDArray:
     """Ones for seed 0, to which Hypothesis shrinks."""
     return np.round(rng.choice([-1, 1], size) * rng.uniform(0.3, 2, size), 2) if seed else np.ones(size)
 
@@ -133,12 +134,14 @@ def _gradient(evaluate: Callable[[], Any], variables: list[Tensor], upstream: li
     return pull_back(outputs, variables, upstream, create_graph=True)
 
 
-def _describe(mismatch: Mismatch, names: dict[Tensor, str], weights: list[Array]) -> list[str]:
+def _describe(mismatch: Mismatch, names: dict[Tensor, str], weights: list[NDArray]) -> list[str]:
     place = "along a random direction"
     if mismatch.position is not None:
         number, element = locate(mismatch.position, list(names))
         variable = list(names)[number]
-        place = f"{names[variable]}, element {list(element)}, whose value is {variable._array[element]:.6g}"
+        place = (
+            f"{names[variable]}, element {list(element)}, whose value is {backend.read(variable._array)[element]:.6g}"
+        )
     upstream = "; then ".join(np.array2string(x, separator=", ", threshold=20) for x in weights)
     return [
         f"where:     {place}",
@@ -151,13 +154,13 @@ def _describe(mismatch: Mismatch, names: dict[Tensor, str], weights: list[Array]
 def _as_code(value: Any) -> str:
     if not isinstance(value, Tensor):
         return repr(value)
-    array, ending = value._array, ".requires_grad_()" if value.requires_grad else ""
+    array, ending = backend.read(value._array), ".requires_grad_()" if value.requires_grad else ""
     if array.flags.c_contiguous:
         return f"torch.tensor({array.tolist()}, dtype=torch.{array.dtype}){ending}"
     return f"testing.laid_out(torch.tensor({array.tolist()}, dtype=torch.{array.dtype}), {_layout_of(array)!r}){ending}"
 
 
-def _layout_of(array: Array) -> str:
+def _layout_of(array: NDArray) -> str:
     return "transposed" if array.flags.f_contiguous else "reversed" if min(array.strides) < 0 else "strided"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd.functional import pull_back
-from ..backend.types import Array
+from ..backend.types import NDArray
 from ..tensor import Tensor
 from .jacobians import displaced, flat_values, float_outputs, one_hot, split_like
 
@@ -28,21 +28,21 @@ class Slopes:
     """The slopes of sum(upstream * evaluate()) as the variables move, by backward and by finite differences."""
 
     def __init__(
-        self, evaluate: Callable[[], Any], variables: Sequence[Tensor], upstream: Array, rtol: float, atol: float
+        self, evaluate: Callable[[], Any], variables: Sequence[Tensor], upstream: NDArray, rtol: float, atol: float
     ) -> None:
         self.evaluate, self.variables, self.upstream, self.rtol, self.atol = evaluate, variables, upstream, rtol, atol
         self.conclusive = False  # whether any comparison was sharp enough to have failed
 
-    def gradient(self) -> Array:
+    def gradient(self) -> NDArray:
         outputs = float_outputs(self.evaluate())
         return flat_values(pull_back(outputs, self.variables, split_like(self.upstream, outputs)))
 
-    def _values_at(self, offset: Array) -> Array:
+    def _values_at(self, offset: NDArray) -> NDArray:
         with displaced(self.variables, offset):
             values = flat_values(self.evaluate())
         return values if values.shape == self.upstream.shape else np.full(self.upstream.shape, np.nan)
 
-    def _estimate(self, direction: Array, step: float) -> tuple[float, float]:
+    def _estimate(self, direction: NDArray, step: float) -> tuple[float, float]:
         """The slope, and a bound on its error that grows large near a kink or a jump."""
         far_left, left, middle, right, far_right = (self._values_at(k * step / 2 * direction) for k in range(-2, 3))
         coarse, fine = (far_right - far_left) / (2 * step), (right - left) / step
@@ -53,7 +53,7 @@ class Slopes:
             4 * (np.abs(fine - coarse) + np.abs(bend)) + rounding
         )
 
-    def _compare(self, direction: Array, actual: float) -> tuple[float, float] | None:
+    def _compare(self, direction: NDArray, actual: float) -> tuple[float, float] | None:
         """The true slope and the backward pass's, if they differ."""
         estimates = []
         for step in STEPS:
@@ -67,11 +67,11 @@ class Slopes:
             estimates.append(expected)
         return estimates[0], actual
 
-    def _along(self, direction: Array, gradient: Array) -> tuple[float, float] | None:
+    def _along(self, direction: NDArray, gradient: NDArray) -> tuple[float, float] | None:
         moving = direction != 0
         return self._compare(direction, gradient[moving] @ direction[moving])
 
-    def _persists_nearby(self, direction: Array, rng: np.random.Generator) -> bool:
+    def _persists_nearby(self, direction: NDArray, rng: np.random.Generator) -> bool:
         """Where kinks cancel, as in relu(x) - relu(-x) at 0, any engine is wrong at that one point alone."""
         confirmed = 0
         for _ in range(4 * CONFIRMATIONS):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from .. import dtypes
-from ..backend.types import Array, Shape
-from ..conversion import to_array
+from ..backend.types import NDArray, Shape
+from ..conversion import to_ndarray
 from ..ops.arguments import expect_choice
 from ..ops.creation import from_numpy
 from ..tensor import Tensor
@@ -50,7 +50,7 @@ def matmul_shapes(
 
 
 @st.composite
-def _values(draw: st.DrawFn, shape: Shape, low: float, high: float, signed: bool) -> Array:
+def _values(draw: st.DrawFn, shape: Shape, low: float, high: float, signed: bool) -> NDArray:
     """Round numbers, which find ties and zeros and shrink well, usually moved off their grid by noise."""
     step = 2.0 ** math.floor(math.log2((high - low) / 6))
     grid = math.ceil(low / step), math.floor(high / step)
@@ -66,10 +66,10 @@ def _values(draw: st.DrawFn, shape: Shape, low: float, high: float, signed: bool
     return np.asarray(values * rng.choice([1, -1], shape) if signed else values)
 
 
-def laid_out(values: Tensor | Array, layout: str) -> Tensor:
+def laid_out(values: Tensor | NDArray, layout: str) -> Tensor:
     """A copy in memory that is "contiguous", "transposed", "strided" or "reversed"."""
     expect_choice("a layout", layout, *LAYOUTS)
-    array = to_array(values)
+    array = to_ndarray(values)
     if layout == "contiguous" or not array.ndim:
         return from_numpy(array)
     if layout == "transposed":

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from ..autograd.mode import enable_grad, no_grad, state
-from ..autograd.node import Edge, Node, is_leaf, tick
+from ..autograd.node import Node, Step, is_leaf, tick
 from ..autograd.observers import Observer
 from ..autograd.record import Absent, SavedOutput, saved_output, tensors_in
 from ..backend.types import Array
@@ -39,17 +39,15 @@ class _Run(Observer):
     def recorded(self, node: Node, result: Array) -> None:
         self.nodes.append(node)
 
-    def edges(self) -> Iterator[tuple[Node, Edge]]:
-        return ((node, edge) for node in self.nodes for edge in (node.prepare, *node.edges) if edge)
-
-    def droppable(self) -> Iterator[tuple[Node, Edge, int]]:
+    def droppable(self) -> Iterator[tuple[Node, Step, int]]:
         """Where tensors are saved, but for those that come from the graph outside, or that backward has to refuse."""
-        for node, edge in self.edges():
-            for place, x in enumerate(edge[2:], 2):
+        steps = [(node, step) for node in self.nodes for step in node.steps()]
+        for node, step in steps:
+            for place, x in enumerate(step.saved):
                 if isinstance(x, Tensor) and not _written_since(x, node.time):
                     source = x._current_node()
                     if source is None or source.time > self.began:
-                        yield node, edge, place
+                        yield node, step, place
 
 
 def _written_since(tensor: Tensor, time: int) -> bool:
@@ -92,13 +90,15 @@ class _Stretch:
     def run(self) -> Any:
         with self.contexts[0], _Run() as run:
             result = self.call()
-        ended, leaves = tick(), {edge[0].owner() for _, edge in run.edges() if is_leaf(edge[0])}
+        ended, targets = tick(), {edge.target for node in run.nodes for edge in node.edges}
+        leaves = [node.owner() for node in targets if is_leaf(node) and node.owner]
         self.unchanged = [(x, run.began) for x in tensors_in([self.call.args, self.call.keywords])]
         self.unchanged += [(leaf, ended) for leaf in leaves if leaf is not None]
-        for number, (node, edge, place) in enumerate(list(run.droppable())):
-            saved = edge[place]
+        for number, (node, step, place) in enumerate(list(run.droppable())):
+            saved = step.saved[place]
             self.summaries.append(_summary(node, saved, self.checks_values))
-            edge[place] = Absent(functools.partial(self.restore, number, saved._node))
+            absent = Absent(functools.partial(self.restore, number, saved._node))
+            step.saved = (*step.saved[:place], absent, *step.saved[place + 1 :])
         return result
 
     def restore(self, number: int, source: Node | None, _: Node) -> Tensor:
@@ -124,7 +124,7 @@ class _Stretch:
             state.observers, state.dispatching = observers, False
             if self.random_state is not None:
                 default_generator.set_state(outside)
-        saved = [(node, edge[place]) for node, edge, place in run.droppable()]
+        saved = [(node, step.saved[place]) for node, step, place in run.droppable()]
         self._compare([_summary(node, x, self.checks_values) for node, x in saved])
         self.recomputed = {number: _outside_the_graph(x) for number, (_, x) in enumerate(saved)}
 

@@ -15,8 +15,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from ..backend.types import Array
-from ..conversion import to_array
+from .. import backend
+from ..backend.types import NDArray
+from ..conversion import to_ndarray
 from ..devices import DeviceLike, check_device
 from ..tensor import Tensor, wrap
 from .files import drafting
@@ -32,7 +33,7 @@ _STORED = {
 type File = str | os.PathLike[str] | IO[bytes]
 
 
-def _describe(value: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
+def _describe(value: Any, path: tuple[Any, ...], arrays: dict[str, NDArray]) -> Any:
     """The value as JSON, in which each array is replaced by the name that it gets in `arrays`."""
     name = ".".join(map(str, path))
     if len(path) > MAX_DEPTH:
@@ -40,7 +41,9 @@ def _describe(value: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> An
     if isinstance(value, Tensor | np.ndarray):
         while name in arrays or name in ("", "__metadata__"):
             name += "_"
-        arrays[name] = np.asarray(value._array, order="C") if isinstance(value, Tensor) else to_array(value)
+        arrays[name] = (
+            np.asarray(backend.read(value._array), order="C") if isinstance(value, Tensor) else to_ndarray(value)
+        )
         return (
             {"array": name} if isinstance(value, np.ndarray) else {"tensor": name, "requires_grad": value.requires_grad}
         )
@@ -63,7 +66,7 @@ def _describe(value: Any, path: tuple[Any, ...], arrays: dict[str, Array]) -> An
     )
 
 
-def _rebuild(description: Any, arrays: dict[str, Array]) -> Any:
+def _rebuild(description: Any, arrays: dict[str, NDArray]) -> Any:
     match description:
         case {"tensor": str(name), "requires_grad": bool(requires_grad)}:
             return wrap(arrays.pop(name)).requires_grad_(requires_grad)
@@ -84,7 +87,7 @@ def _rebuild(description: Any, arrays: dict[str, Array]) -> Any:
     return description
 
 
-def _checksum(contents: str, arrays: dict[str, Array]) -> str:
+def _checksum(contents: str, arrays: dict[str, NDArray]) -> str:
     total = zlib.crc32(contents.encode())
     for name, array in sorted(arrays.items()):
         total = zlib.crc32(array, zlib.crc32(json.dumps([name, array.dtype.name, array.shape]).encode(), total))
@@ -103,7 +106,7 @@ def _write_all(file: IO[bytes], content: bytes) -> None:
 
 def save(obj: Any, f: File) -> None:
     """Write tensors, arrays, numbers and strings, nested in dicts, lists and tuples. A path is replaced atomically."""
-    arrays: dict[str, Array] = {}
+    arrays: dict[str, NDArray] = {}
     contents = json.dumps({"version": FORMAT_VERSION, "data": _describe(obj, (), arrays)})
     metadata = {_METADATA_KEY: contents, _CHECKSUM_KEY: _checksum(contents, arrays), "format": "pt"}
     if not isinstance(f, str | os.PathLike):
@@ -117,17 +120,17 @@ def save(obj: Any, f: File) -> None:
             raise OSError(number and int(number[1]), os.strerror(int(number[1])) if number else str(error)) from None
 
 
-def _decode(name: str, entry: dict[str, Any]) -> Array:
+def _decode(name: str, entry: dict[str, Any]) -> NDArray:
     kind = entry["dtype"]
     if kind not in _STORED:
         raise ValueError(f"{name} has the type {kind}, which tensors cannot hold")
     array = np.frombuffer(entry["data"], _STORED[kind]).reshape(entry["shape"])
     if kind == "BF16":  # the upper half of a float32
         array = np.left_shift(array, 16, dtype=np.uint32, out=...).view(np.float32)
-    return to_array(array, np.dtype(bool) if kind == "BOOL" else np.dtype(np.float32) if kind == "F16" else None)
+    return to_ndarray(array, np.dtype(bool) if kind == "BOOL" else np.dtype(np.float32) if kind == "F16" else None)
 
 
-def _read(f: File) -> tuple[dict[str, Array], dict[str, str] | None]:
+def _read(f: File) -> tuple[dict[str, NDArray], dict[str, str] | None]:
     """The arrays and the metadata."""
     if isinstance(f, str | os.PathLike) and os.path.isfile(f):
         # This way takes one copy instead of three. The other converts types, and explains what is wrong with a file.

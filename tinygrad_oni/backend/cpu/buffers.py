@@ -13,7 +13,7 @@ import weakref
 import numpy as np
 
 from ..shapes import inverse_order, memory_order
-from ..types import Array, DType, Shape
+from ..types import DType, NDArray, Shape
 
 SMALLEST_POOLED = 1 << 15
 MAX_IDLE_BYTES = 1 << 30
@@ -33,12 +33,12 @@ def _map_pages(size: int) -> mmap.mmap:
     return pages
 
 
-def aligned_bytes(size: int) -> Array:
+def aligned_bytes(size: int) -> NDArray:
     """Page-aligned memory from outside the pool."""
     return np.ndarray(size, np.uint8, _map_pages(size))
 
 
-class _Lease(weakref.ref[Array]):
+class _Lease(weakref.ref[NDArray]):
     """Watches the array that occupies a block. Views keep that array alive, as it is their base."""
 
     __slots__ = ("pages",)
@@ -108,7 +108,7 @@ def _shelf_for(shape: Shape, dtype: DType) -> _Shelf | None:
     return _shelves.setdefault(size, _Shelf(size))
 
 
-def empty(shape: Shape, dtype: DType) -> Array:
+def empty(shape: Shape, dtype: DType) -> NDArray:
     shelf = _shelf_for(shape, dtype)
     if shelf is None:
         return _small(shape, dtype)
@@ -116,14 +116,14 @@ def empty(shape: Shape, dtype: DType) -> Array:
         pages = shelf.idle.pop().pages
     except IndexError:
         shelf, pages = _larger_block(shelf) or (shelf, shelf.new_block())
-    array: Array = np.ndarray(shape, dtype, pages)
+    array: NDArray = np.ndarray(shape, dtype, pages)
     key = id(pages)  # Ctrl-C is raised after calls, so none may come between making the lease and completing it
     lease = shelf.leases[key] = _Lease(array, shelf.take_back)
     lease.pages = pages
     return array
 
 
-def empty_like(array: Array, dtype: DType) -> Array:
+def empty_like(array: NDArray, dtype: DType) -> NDArray:
     """A dense array with the shape of `array`, whose axes lie in memory in the same order."""
     if array.flags.c_contiguous:
         return empty(array.shape, dtype)

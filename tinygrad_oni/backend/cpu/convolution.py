@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from ..shapes import Window, Windows, as_pair
-from ..types import Array, Shape
+from ..types import NDArray, Shape
 from . import direct, patches, winograd
 from .buffers import empty
 from .copies import assign, full, row_major
@@ -18,7 +18,7 @@ from .threads import current_team
 _slide, _slide_back = Kernels("channelwise", "slide"), Kernels("channelwise", "slide_back")
 
 
-def _correlate(x: Array, weights: Array, bias: Array | None, out: Array, windows: Windows) -> None:
+def _correlate(x: NDArray, weights: NDArray, bias: NDArray | None, out: NDArray, windows: Windows) -> None:
     """Fill channels-last `out`. The weights are (groups, height, width, channels, outputs)."""
     (groups, _, _, channels, outputs), team, dtype = weights.shape, current_team(), x.dtype
     if not (out.size and x.size and weights.size):
@@ -33,7 +33,7 @@ def _correlate(x: Array, weights: Array, bias: Array | None, out: Array, windows
         direct.correlate(x, weights, bias, out, windows)
 
 
-def _by_group(weight: Array, groups: int) -> Array:
+def _by_group(weight: NDArray, groups: int) -> NDArray:
     """(groups, outputs, channels, height, width)."""
     weight = with_two_axes(weight)
     return weight.reshape(groups, len(weight) // groups, *weight.shape[1:])
@@ -46,14 +46,14 @@ def _groups_to_merge(weight_shape: Shape, groups: int) -> int:
     return max((count for count in fitting if groups % count == 0), default=1)
 
 
-def _diagonal_blocks(merged: Array, groups: int, count: int) -> Array:
+def _diagonal_blocks(merged: NDArray, groups: int, count: int) -> NDArray:
     """A view of each group's own weights within those of groups that were merged `count` at a time."""
     shape = groups // count, count, len(merged) // groups, count, merged.shape[1] // count, math.prod(merged.shape[2:])
-    blocks: Array = np.einsum("agogct->agoct", merged.reshape(shape))
+    blocks: NDArray = np.einsum("agogct->agoct", merged.reshape(shape))
     return blocks
 
 
-def _with_wide_groups(x: Array, weight: Array, groups: int) -> tuple[Array, int]:
+def _with_wide_groups(x: NDArray, weight: NDArray, groups: int) -> tuple[NDArray, int]:
     """The same convolution with fewer groups, and zeros between them. Those would turn an inf in x into NaNs."""
     count = _groups_to_merge(weight.shape, groups)
     if count == 1 or not is_finite(x):
@@ -64,7 +64,7 @@ def _with_wide_groups(x: Array, weight: Array, groups: int) -> tuple[Array, int]
     return merged, groups // count
 
 
-def convolve(x: Array, weight: Array, bias: Array | None, windows: Windows, groups: int, size: Shape) -> Array:
+def convolve(x: NDArray, weight: NDArray, bias: NDArray | None, windows: Windows, groups: int, size: Shape) -> NDArray:
     if patches.suits(weight.shape, windows, len(x), size, groups):
         return patches.convolve(x, weight, bias, windows, size)
     weight, groups = _with_wide_groups(x, weight, groups)
@@ -90,8 +90,8 @@ def _phases(window: Window) -> list[tuple[slice, slice, Window]]:
 
 
 def convolve_transposed(
-    grad: Array, weight: Array, bias: Array | None, windows: Windows, groups: int, size: Shape
-) -> Array:
+    grad: NDArray, weight: NDArray, bias: NDArray | None, windows: Windows, groups: int, size: Shape
+) -> NDArray:
     """The gradient of `convolve` for an input of that size, plus a bias."""
     if patches.suits(weight.shape, windows, len(grad), grad.shape[2:], groups):
         return patches.convolve_transposed(grad, weight, bias, windows, size)
@@ -104,7 +104,7 @@ def convolve_transposed(
     return result
 
 
-def weight_gradient(x: Array, grad: Array, windows: Windows, groups: int) -> Array:
+def weight_gradient(x: NDArray, grad: NDArray, windows: Windows, groups: int) -> NDArray:
     """The gradient of `convolve` for its weight."""
     shape = (grad.shape[1], x.shape[1] // groups, *[window.taps for window in windows])
     if not (x.size and grad.size):

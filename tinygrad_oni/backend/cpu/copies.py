@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from ..quiet import quietly
 from ..shapes import expanded_strides, memory_order
-from ..types import Array, DType, Scalar, Shape
+from ..types import DType, NDArray, Scalar, Shape
 from .buffers import empty, empty_like
 from .elementwise import SMALLEST_THREADED, copy_elements
 from .loader import KERNEL_DTYPES, Kernels
+from .quiet import quietly
 from .threads import current_team
 
 SMALLEST_TRANSPOSED = 1 << 12
@@ -33,7 +33,7 @@ def _as_transposition(shape: Shape, source: Shape, target: Shape, itemsize: int)
     return order, (math.prod(sizes[:start]), math.prod(sizes[start:split]), math.prod(sizes[split:]))
 
 
-def _copy_into(target: Array, source: Array) -> None:
+def _copy_into(target: NDArray, source: NDArray) -> None:
     if target.size >= SMALLEST_TRANSPOSED and source.shape == target.shape:
         plan = _as_transposition(source.shape, source.strides, target.strides, source.itemsize)
         if plan and source.dtype == target.dtype in KERNEL_DTYPES:
@@ -44,21 +44,27 @@ def _copy_into(target: Array, source: Array) -> None:
     copy_elements(source, target)
 
 
-def assign(target: Array, source: Array) -> None:
+def assign(target: NDArray, source: NDArray) -> None:
     """`target[...] = source`, with broadcasting and casting. The two may overlap."""
     if source is not target:
         _copy_into(target, source.copy() if np.may_share_memory(target, source) else source)
 
 
-def copy(array: Array, dtype: DType | None = None) -> Array:
+def copy(array: NDArray, dtype: DType | None = None) -> NDArray:
     """A dense copy that keeps the order of the axes in memory."""
     dtype = dtype or array.dtype
+    if (
+        array.size < SMALLEST_TRANSPOSED
+        and array.flags.c_contiguous
+        and (dtype is array.dtype or array.dtype.kind != "f")
+    ):
+        return array.astype(dtype)  # none of these conversions warns
     result = empty(array.shape, dtype) if 0 in array.strides else empty_like(array, dtype)
     copy_elements(array, result)
     return result
 
 
-def row_major_copy(array: Array) -> Array:
+def row_major_copy(array: NDArray) -> NDArray:
     if array.size < SMALLEST_TRANSPOSED:
         return array.copy()
     result = empty(array.shape, array.dtype)
@@ -66,11 +72,11 @@ def row_major_copy(array: Array) -> Array:
     return result
 
 
-def row_major(array: Array) -> Array:
+def row_major(array: NDArray) -> NDArray:
     return array if array.flags.c_contiguous else row_major_copy(array)
 
 
-def full(shape: Shape, value: Scalar, dtype: DType) -> Array:
+def full(shape: Shape, value: Scalar, dtype: DType) -> NDArray:
     result = empty(shape, dtype)
     if result.size >= SMALLEST_THREADED and dtype in KERNEL_DTYPES:
         copy_elements(value, result)
@@ -81,28 +87,24 @@ def full(shape: Shape, value: Scalar, dtype: DType) -> Array:
     return result
 
 
-def restride(array: Array, shape: Shape, strides: Shape) -> Array:
-    """A writable view of the same memory, from the same first element."""
-    if array.flags.c_contiguous and array.size and min(strides, default=0) >= 0:
-        return np.ndarray(shape, array.dtype, array, 0, strides)
-    return np.lib.stride_tricks.as_strided(array, shape, strides)
+def arange(count: int, dtype: DType) -> NDArray:
+    return np.arange(count, dtype=dtype)
 
 
-def expand(array: Array, shape: Shape) -> Array:
+def address(array: NDArray, /) -> int:
+    return array.ctypes.data
+
+
+def restride(array: NDArray, shape: Shape, strides: Shape, offset: int = 0) -> NDArray:
+    if array.flags.c_contiguous and array.size and min((offset, *strides)) >= 0:
+        try:
+            return np.ndarray(shape, array.dtype, array, offset, strides)
+        except ValueError:
+            pass  # it reaches beyond this view of the memory
+    first = np.lib.stride_tricks.as_strided(array, (2,), (offset,))[1:] if offset else array
+    return np.lib.stride_tricks.as_strided(first, shape, strides)
+
+
+def expand(array: NDArray, shape: Shape) -> NDArray:
     """`np.broadcast_to` for a shape that is known to fit, writable and several times as quick."""
     return restride(array, shape, expanded_strides(array, shape))
-
-
-def copy_with_strides(array: Array) -> Array:
-    """A copy that has the same gaps too."""
-    low, high = np.lib.array_utils.byte_bounds(array)
-    memory = empty(((high - low) // array.itemsize,), array.dtype)
-    result = restride(memory[(array.ctypes.data - low) // array.itemsize :], array.shape, array.strides)
-    copy_elements(array, result)
-    return result
-
-
-def same_view(view: Array, original: Array, twin: Array) -> Array:
-    """The view of `twin` that `view` is of `original`. Those two have the same strides."""
-    first = np.lib.stride_tricks.as_strided(twin, (2,), (view.ctypes.data - original.ctypes.data,))[1:]
-    return np.lib.stride_tricks.as_strided(first, view.shape, view.strides)

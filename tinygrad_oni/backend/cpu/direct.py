@@ -3,7 +3,7 @@
 import math
 
 from ..shapes import Windows
-from ..types import Array
+from ..types import NDArray
 from .buffers import empty
 from .images import WIDEST_VECTOR, as_numbers, padded
 from .loader import Kernels
@@ -16,7 +16,7 @@ PATCH_SPAN = 384
 _correlate, _weight_gradient = Kernels("implicit_gemm", "correlate"), Kernels("implicit_gemm", "weight_gradient")
 
 
-def correlate(x: Array, weights: Array, bias: Array | None, out: Array, windows: Windows) -> None:
+def correlate(x: NDArray, weights: NDArray, bias: NDArray | None, out: NDArray, windows: Windows) -> None:
     """Fill `out`. The weights are (groups, height, width, channels, outputs)."""
     (groups, height, width, channels, outputs), team = weights.shape, current_team()
     packed = empty((groups, height * width * channels * padded(outputs)), x.dtype)
@@ -24,7 +24,7 @@ def correlate(x: Array, weights: Array, bias: Array | None, out: Array, windows:
     _correlate[x.dtype](team.board, memory, x, weights, packed, bias, out, as_numbers(windows))
 
 
-def weight_gradient(x: Array, grad: Array, windows: Windows, groups: int) -> Array:
+def weight_gradient(x: NDArray, grad: NDArray, windows: Windows, groups: int) -> NDArray:
     """As (groups, taps, channels, outputs)."""
     taps, channels, outputs = windows[0].taps * windows[1].taps, x.shape[3] // groups, grad.shape[3] // groups
     team = current_team()

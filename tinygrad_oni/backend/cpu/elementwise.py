@@ -2,23 +2,26 @@
 
 import ctypes
 import functools
+import typing
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ..quiet import QUIET
+from ..expression import Expression, Formula
 from ..shapes import broadcast_shape
-from ..types import Array, DType, Formula, Scalar
+from ..types import DType, Elementary, NDArray, Scalar
 from .buffers import empty, empty_like
 from .loader import KERNEL_DTYPES, Kernels
+from .quiet import QUIET
 from .threads import current_team
 
 # Below these sizes NumPy is as quick, and nothing has to be compiled.
 SMALLEST_THREADED = 1 << 14
 SMALLEST_FUSED = 64
 
+_UFUNCS = {name: getattr(np, name) for name in typing.get_args(Elementary.__value__)}
 _run_loop = Kernels("elementwise", "run_loop")
 
 type Loop = tuple[int, int, DType, Callable[..., bool]]  # its address, its data, its result's dtype, and what runs it
@@ -46,7 +49,7 @@ def _numpy_loop(ufunc: np.ufunc, dtype: DType) -> Loop | None:
     return None
 
 
-def _run(loop: Loop, operands: Sequence[Array | Scalar], model: Array) -> Array:
+def _run(loop: Loop, operands: Sequence[NDArray | Scalar], model: NDArray) -> NDArray:
     """The result is laid out like `model` or, if that is not of full size, like the first operand that is."""
     address, data, dtype, launch = loop
     board, inputs = current_team().board, len(operands)
@@ -62,8 +65,8 @@ def _run(loop: Loop, operands: Sequence[Array | Scalar], model: Array) -> Array:
     return result
 
 
-def apply(ufunc: np.ufunc, *operands: Array | Scalar) -> Array:
-    """`ufunc(*operands)` for arrays of one dtype and Python numbers."""
+def apply(function: Elementary, *operands: NDArray | Scalar) -> NDArray:
+    ufunc = _UFUNCS[function]
     for operand in operands:
         if type(operand) is ndarray and operand.size >= SMALLEST_THREADED:
             loop = _numpy_loop(ufunc, operand.dtype)
@@ -72,7 +75,7 @@ def apply(ufunc: np.ufunc, *operands: Array | Scalar) -> Array:
     return _with_numpy(ufunc, operands, None)
 
 
-def _with_numpy(function: Callable[..., Any], operands: Sequence[Any], dtype: DType | None) -> Array:
+def _with_numpy(function: Callable[..., Any], operands: Sequence[Any], dtype: DType | None) -> NDArray:
     try:
         return np.asarray(QUIET.copy().run(function, *operands), dtype)
     except ValueError:
@@ -80,7 +83,7 @@ def _with_numpy(function: Callable[..., Any], operands: Sequence[Any], dtype: DT
         raise
 
 
-def add_into(target: Array, other: Array) -> None:
+def add_into(target: NDArray, other: NDArray) -> None:
     """`target += other`, for arrays of one dtype that do not overlap."""
     if target.size >= SMALLEST_THREADED and target.dtype in KERNEL_DTYPES:
         update(_sum, (target,), (target, other), ())
@@ -88,7 +91,7 @@ def add_into(target: Array, other: Array) -> None:
         QUIET.copy().run(np.add, target, other, target)
 
 
-def copy_elements(source: Any, target: Array) -> None:
+def copy_elements(source: Any, target: NDArray) -> None:
     """`target[...] = source`, for a number or an array that does not overlap the target."""
     if target.size >= SMALLEST_THREADED and getattr(source, "dtype", target.dtype) == target.dtype in KERNEL_DTYPES:
         update(_same, (target,), (source,), ())
@@ -96,7 +99,10 @@ def copy_elements(source: Any, target: Array) -> None:
         QUIET.copy().run(np.copyto, target, source, "unsafe")
 
 
-_loaded: list[Kernels] = []  # they own the loops' code
+@functools.cache
+def _kernels_for(expression: Expression, row_results: tuple[int, ...] | None, dtype: DType, numbers: int) -> Kernels:
+    """Equal formulas share their code, which lives as long as this."""
+    return Kernels("formulas", "compile_loop", expression, row_results, dtype, numbers)
 
 
 def loop_of(formula: Formula, dtype: DType, arrays: int, numbers: int) -> Loop:
@@ -104,14 +110,18 @@ def loop_of(formula: Formula, dtype: DType, arrays: int, numbers: int) -> Loop:
     if key not in formula.compiled:
         if dtype not in KERNEL_DTYPES:
             raise TypeError(f"this needs float32 or float64 values, but got {dtype}")
-        kernels = Kernels("formulas", "compile_loop", formula, *key)
-        _loaded.append(kernels)
-        formula.compiled[key] = kernels[dtype](), 0, dtype, _run_loop[dtype]
+        expression, row_results = formula.expression(dtype, arrays + numbers), getattr(formula, "results", None)
+        formula.compiled[key] = (
+            _kernels_for(expression, row_results, dtype, numbers)[dtype](),
+            0,
+            dtype,
+            _run_loop[dtype],
+        )
     loop: Loop = formula.compiled[key]
     return loop
 
 
-def evaluate(formula: Formula, operands: Sequence[Array | Scalar]) -> Array:
+def evaluate(formula: Formula, operands: Sequence[NDArray | Scalar]) -> NDArray:
     """The formula's value for arrays of one dtype and Python numbers."""
     for operand in operands:
         if type(operand) is ndarray:
@@ -122,7 +132,9 @@ def evaluate(formula: Formula, operands: Sequence[Array | Scalar]) -> Array:
     return _with_numpy(formula.function, (np, *operands), dtype)
 
 
-def update(formula: Formula, targets: tuple[Array, ...], inputs: tuple[Array, ...], numbers: tuple[float, ...]) -> None:
+def update(
+    formula: Formula, targets: tuple[NDArray, ...], inputs: tuple[NDArray, ...], numbers: tuple[float, ...]
+) -> None:
     """`targets = formula(xp, *inputs, *numbers)`, for float arrays of one dtype and shape. An input may be a target."""
     key = targets[0].dtype, (count := len(inputs)), len(numbers)
     address, _, _, launch = formula.compiled.get(key) or loop_of(formula, *key)

@@ -1,22 +1,20 @@
 """Reading and summing at arrays of indices."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from ..quiet import quietly
-from ..shapes import is_distinct
-from ..types import Array, Shape
-from .copies import expand, full, row_major
+from ..types import Key, NDArray, Scalar
+from .copies import expand, row_major
 from .loader import KERNEL_DTYPES, Kernels
+from .quiet import quietly
 from .threads import current_team
 
 SMALLEST_COMPILED = 256
 _add_rows = Kernels("rows", "add_rows")
 
 
-def check_range(values: Array, low: float, high: float, error: type[Exception], message: str) -> None:
+def check_range(values: NDArray, low: float, high: float, error: type[Exception], message: str) -> None:
     """Raise if a value is below `low` or above `high`. The message may name that {value}, and {size}: high + 1."""
     if values.dtype == np.intp and low == 0 and values.size and np.maximum.reduce(values.view(np.uintp), None) <= high:
         return  # one pass settles the usual case of indices
@@ -24,24 +22,28 @@ def check_range(values: Array, low: float, high: float, error: type[Exception], 
         raise error(message.format(value=values[(values < low) | (values > high)].flat[0], size=high + 1))
 
 
-def take(array: Array, key: tuple[Any, ...]) -> Array:
+def take(array: NDArray, key: Key) -> NDArray:
     """`array[key]`, for a key with at least one index array."""
     if len(key) == 1 and key[0].dtype != bool and array.ndim and array.flags.c_contiguous:
         return np.asarray(array.take(key[0], axis=0))
     return np.asarray(array[key])
 
 
-def sum_into(values: Array, key: tuple[Any, ...], shape: Shape) -> Array:
-    """Zeros of this shape, with each value added at its place in `key`."""
-    total = full(shape, 0, values.dtype)
-    if is_distinct(key):
-        total[key] = values
-    else:
-        add_at(total, key, values)
-    return total
+def nonzero(array: NDArray) -> NDArray:
+    return np.argwhere(array).copy()
 
 
-def add_at(total: Array, key: tuple[Any, ...], values: Array) -> None:
+def put(target: NDArray, key: Key, values: NDArray | Scalar) -> None:
+    try:
+        target[key] = np.copy(values) if np.may_share_memory(target, values) else values
+    except ValueError, TypeError:
+        places = target[key].shape
+        raise RuntimeError(
+            f"a value of shape {np.shape(values)} cannot be written to places of shape {places}"
+        ) from None
+
+
+def add_at(total: NDArray, key: Key, values: NDArray) -> None:
     """Add each value at its place in `key`."""
     shape, dense = total.shape, total.flags.c_contiguous
     values = values.copy() if np.may_share_memory(total, values) else values

@@ -4,13 +4,11 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from ..types import DType
+from ..types import FLOATS, DType
 from .building import building
 from .threads import current_team
 
-KERNEL_DTYPES = frozenset([np.dtype(np.float32), np.dtype(np.float64)])
+KERNEL_DTYPES = FLOATS
 
 
 class Kernels(dict[DType, Callable[..., Any]]):

@@ -8,10 +8,8 @@ import itertools
 import math
 from typing import Any
 
-import numpy as np
-
 from ..shapes import Windows, as_pair
-from ..types import Array, Shape
+from ..types import NDArray, Shape
 from .copies import assign, full, restride, row_major, row_major_copy
 from .elementwise import add_into, apply
 from .images import channels_last, new_images
@@ -50,25 +48,25 @@ def _geometry(shape: Shape, itemsize: int, windows: Windows, size: Shape) -> tup
     )
 
 
-def _canvas(images: Array, windows: Windows, size: Shape) -> tuple[Array, Array]:
+def _canvas(images: NDArray, windows: Windows, size: Shape) -> tuple[NDArray, NDArray]:
     """Zeros, seen as the place of the images and as (taps, taps, N, H, W, channels)."""
-    shape, inside, *view = _geometry(images.shape, images.itemsize, windows, size)
+    shape, inside, view_shape, view_strides = _geometry(images.shape, images.itemsize, windows, size)
     canvas = full(shape, 0, images.dtype)
-    return canvas[inside], restride(canvas, *view)
+    return canvas[inside], restride(canvas, view_shape, view_strides)
 
 
-def _patches(x: Array, windows: Windows, size: Shape) -> Array:
+def _patches(x: NDArray, windows: Windows, size: Shape) -> NDArray:
     images = channels_last(x)
     inside, seen = _canvas(images, windows, size)
     assign(inside, images)
     return row_major(row_major_copy(seen).reshape(-1, x.shape[1]).T).reshape(-1, len(x) * math.prod(size))
 
 
-def _by_pixel(y: Array) -> Array:
+def _by_pixel(y: NDArray) -> NDArray:
     return channels_last(y).reshape(-1, y.shape[1])
 
 
-def convolve(x: Array, weight: Array, bias: Array | None, windows: Windows, size: Shape) -> Array:
+def convolve(x: NDArray, weight: NDArray, bias: NDArray | None, windows: Windows, size: Shape) -> NDArray:
     images, result = new_images(len(x), len(weight), size, x.dtype)
     pixels = images.reshape(-1, len(weight))
     assign(pixels, matmul(weight.reshape(len(weight), -1), _patches(x, windows, size)).T)
@@ -77,16 +75,16 @@ def convolve(x: Array, weight: Array, bias: Array | None, windows: Windows, size
     return result
 
 
-def convolve_transposed(grad: Array, weight: Array, bias: Array | None, windows: Windows, size: Shape) -> Array:
+def convolve_transposed(grad: NDArray, weight: NDArray, bias: NDArray | None, windows: Windows, size: Shape) -> NDArray:
     images, result = new_images(len(grad), weight.shape[1], size, grad.dtype)
     inside, seen = _canvas(images, windows, grad.shape[2:])
     patches = matmul(weight.reshape(len(weight), -1).T, _by_pixel(grad).T)
     by_tap = row_major(patches.reshape(weight.shape[1], -1).T).reshape(seen.shape)
     for tap in itertools.product(*map(range, seen.shape[:2])):
         add_into(seen[tap], by_tap[tap])
-    assign(images, inside if bias is None else apply(np.add, inside, bias))
+    assign(images, inside if bias is None else apply("add", inside, bias))
     return result
 
 
-def weight_gradient(x: Array, grad: Array, windows: Windows, shape: Shape) -> Array:
+def weight_gradient(x: NDArray, grad: NDArray, windows: Windows, shape: Shape) -> NDArray:
     return matmul(_by_pixel(grad).T, _patches(x, windows, grad.shape[2:]).T).reshape(shape)

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from ..quiet import QUIET
 from ..shapes import product_shape
-from ..types import GENERAL, PLUS_TRANSPOSE, Array, Shape
+from ..types import GENERAL, PLUS_TRANSPOSE, NDArray, Shape
 from .buffers import CACHE_LINE, empty
 from .copies import copy_matrices, expand, row_major
 from .loader import KERNEL_DTYPES, Kernels
+from .quiet import QUIET
 from .threads import current_team
 
 # NumPy does a product this small at once, with nothing to compile, and without waking its own threads.
@@ -19,20 +19,16 @@ _matmul = Kernels("matmul", "matmul")
 
 
 def matmul(
-    a: Array,
-    b: Array,
-    addend: Array | None = None,
+    a: NDArray,
+    b: NDArray,
+    addend: NDArray | None = None,
+    *,
     alpha: float = 1.0,
     beta: float = 1.0,
     form: int = GENERAL,
     shift: float = 0.0,
     overwrite: bool = False,
-) -> Array:
-    """alpha a @ b + beta addend, for matrices of one dtype whose batch axes broadcast.
-
-    With PLUS_TRANSPOSE, a + a.mT takes the place of a. SYMMETRIC promises a symmetric result, so that half
-    can be mirrored, and adds `shift` to its diagonal. `overwrite` lets the result replace an addend of its shape.
-    """
+) -> NDArray:
     dtype, columns = a.dtype, b.shape[-1]
     if a.size * columns >= SMALLEST_COMPILED and a.ndim == b.ndim == 2 and dtype in KERNEL_DTYPES:
         out = (
@@ -49,15 +45,15 @@ def matmul(
     return QUIET.copy().run(_general_matmul, a, b, addend, alpha, beta, form, shift)
 
 
-def _stacked(array: Array, shape: Shape) -> Array:
+def _stacked(array: NDArray, shape: Shape) -> NDArray:
     """The array broadcast to `shape`, with two batch axes, since attention's heads could not merge without a copy."""
     array = array if array.shape == shape else expand(array, shape)
     return array.reshape(math.prod(shape[:-3]), *(1, *shape)[-3:])
 
 
 def _general_matmul(
-    a: Array, b: Array, addend: Array | None, alpha: float, beta: float, form: int, shift: float
-) -> Array:
+    a: NDArray, b: NDArray, addend: NDArray | None, alpha: float, beta: float, form: int, shift: float
+) -> NDArray:
     shape, dtype = product_shape(a, b, addend), a.dtype
     out = empty(shape, dtype)
     if out.size * a.shape[-1] < SMALLEST_COMPILED or dtype not in KERNEL_DTYPES:
@@ -78,7 +74,7 @@ def _general_matmul(
     return out
 
 
-def for_many_products(b: Array) -> Array:
+def for_many_products(b: NDArray) -> NDArray:
     """The same matrix, laid out so that products can read it where it lies when it is their right operand."""
     lines = -(-b.shape[1] * b.itemsize // CACHE_LINE) | 1  # an odd number spreads the rows over the cache's sets
     copy = empty((len(b), lines * CACHE_LINE // b.itemsize), b.dtype)[:, : b.shape[1]]

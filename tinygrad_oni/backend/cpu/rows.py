@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..quiet import quietly
-from ..rows import evaluate_in_steps
-from ..types import PER_COLUMN, PER_ROW, Array, RowFormula, Scalar, Shape
+from ..expression import PER_COLUMN, PER_ROW, RowFormula, RowMath
+from ..types import LARGEST, SUM, NDArray, Scalar, Shape
 from .buffers import empty
 from .copies import expand, row_major
 from .elementwise import SMALLEST_FUSED, loop_of
 from .loader import Kernels
+from .quiet import quietly
 from .reductions import reduce, sum_of_parts
 from .threads import current_team
 
@@ -20,11 +20,11 @@ ROWS_PER_CHUNK = 64  # of a partial column sum. A fixed number gives the same re
 _run_rows = Kernels("rows", "run_rows")
 
 
-def evaluate_rows(formula: RowFormula, operands: Sequence[Any]) -> list[Array]:
+def evaluate_rows(formula: RowFormula, operands: Sequence[Any]) -> list[NDArray]:
     """The formula's results, for floats of one dtype that broadcast to the first operand."""
     first = operands[0]
     if first.size < SMALLEST_FUSED:
-        return quietly(evaluate_in_steps, formula, operands, np, reduce)
+        return quietly(_evaluate_in_steps, formula, operands)
     dtype, width, summed = first.dtype, first.shape[-1], formula.results.count(PER_COLUMN)
     rows, results = first.size // width, []
     for kind in formula.results:
@@ -44,7 +44,19 @@ def evaluate_rows(formula: RowFormula, operands: Sequence[Any]) -> list[Array]:
     ]
 
 
-def _as_matrix(operand: Array | Scalar, shape: Shape) -> Array | Scalar:
+def _evaluate_in_steps(formula: RowFormula, operands: Sequence[Any]) -> list[NDArray]:
+    """The plain way, one array operation at a time."""
+    *leading, last = range(operands[0].ndim)
+    largest = LARGEST if operands[0].shape[-1] else SUM  # an empty row has no maximum, and no use for one
+    rows = RowMath(np, lambda x: reduce(SUM, x, (last,)), lambda x: reduce(largest, x, (last,)))
+    values = formula.function(rows, *operands)
+    return [
+        reduce(SUM, x, tuple(leading)).reshape(x.shape[-1]) if kind == PER_COLUMN else x
+        for kind, x in zip(formula.results, values if isinstance(values, tuple) else [values])
+    ]
+
+
+def _as_matrix(operand: NDArray | Scalar, shape: Shape) -> NDArray | Scalar:
     if not isinstance(operand, np.ndarray) or not operand.ndim:
         return operand
     if np.broadcast_shapes(operand.shape, shape) != shape:

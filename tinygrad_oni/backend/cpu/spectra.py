@@ -5,11 +5,11 @@ import math
 
 import numpy as np
 
-from ..quiet import quietly
-from ..types import Array, DType
+from ..types import DType, NDArray
 from .buffers import empty
 from .copies import row_major
 from .loader import Kernels
+from .quiet import quietly
 from .threads import current_team
 
 LANCZOS_STEPS = 32  # up to this size, all eigenvalues are found as quickly
@@ -19,15 +19,11 @@ _bounds = Kernels("lanczos", "bounds")
 
 
 @functools.lru_cache(maxsize=64)
-def _first_vector(size: int, dtype: DType) -> Array:
+def _first_vector(size: int, dtype: DType) -> NDArray:
     return np.random.default_rng(0).standard_normal(size).astype(dtype)
 
 
-def eigenvalue_range(s: Array) -> Array:
-    """For each positive semi-definite matrix: a bound below, an estimate of the least, and a bound above.
-
-    Rows that are wholly zero do not count. If a matrix is not finite, the bound above is not either.
-    """
+def eigenvalue_range(s: NDArray) -> NDArray:
     size = s.shape[-1]
     stack = row_major(s).reshape(math.prod(s.shape[:-2]), size, size)
     if size <= LANCZOS_STEPS:
@@ -39,11 +35,11 @@ def eigenvalue_range(s: Array) -> Array:
     return found.reshape(*s.shape[:-2], 3)
 
 
-def _exact_range(stack: Array) -> Array:
+def _exact_range(stack: NDArray) -> NDArray:
     matrices = stack.astype(float)
     diagonal = np.einsum("nii->ni", matrices)
     finite = np.isfinite(diagonal.sum(1))
     matrices[~finite] = 0
     diagonal += (diagonal == 0) * diagonal.max(1, keepdims=True)
-    found: Array = np.where(finite[:, None], np.linalg.eigvalsh(matrices)[:, [0, 0, -1]], np.inf).astype(stack.dtype)
+    found: NDArray = np.where(finite[:, None], np.linalg.eigvalsh(matrices)[:, [0, 0, -1]], np.inf).astype(stack.dtype)
     return found

@@ -12,17 +12,14 @@ import threading
 
 import numpy as np
 
-from ..types import Array
+from ..types import NDArray
+from .board import LOCK, MAILBOX_WORDS, SCRATCH_BYTES, SIZE
 from .buffers import aligned_bytes
 from .building import building
 from .cores import available_cores, requested_threads
+lazy from .kernels import team as kernels
 
-SCRATCH_BYTES = 1 << 20
 MAX_THREADS = 1024
-# The board is one header and one mailbox per worker, far enough apart to share no cache line.
-MAILBOX_WORDS = 16
-SIZE, STOPPING, BUSY = 0, 1, 8
-STATE, FUNCTION, ARGUMENTS, PARTS, ASLEEP, LOCK = range(6)
 _ANY_DTYPE = np.dtype(np.float32)  # for kernels that touch no floats
 
 
@@ -43,12 +40,10 @@ class Team:
     """The calling thread and `size - 1` workers."""
 
     def __init__(self, size: int) -> None:
-        from .kernels import team
-
-        team.run_parts.build(_ANY_DTYPE)
-        serve, self._stop = team.serve.build(_ANY_DTYPE), team.stop.build(_ANY_DTYPE)
+        kernels.run_parts.build(_ANY_DTYPE)
+        serve, self._stop = kernels.serve.build(_ANY_DTYPE), kernels.stop.build(_ANY_DTYPE)
         self.size, self.scratch = size, _Scratch(size)
-        self.board: Array = aligned_bytes(size * MAILBOX_WORDS * 8).view(np.int64)
+        self.board: NDArray = aligned_bytes(size * MAILBOX_WORDS * 8).view(np.int64)
         self.board[:] = 0
         self.board[SIZE] = size
         self._workers = []

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..quiet import quietly
 from ..shapes import Window, Windows
-from ..types import SMALLEST, SUM, Array
+from ..types import SMALLEST, SUM, NDArray
 from . import direct
 from .buffers import empty
 from .copies import full, row_major_copy
 from .elementwise import add_into, apply
 from .images import WIDEST_VECTOR, padded
 from .loader import Kernels
+from .quiet import quietly
 from .reductions import is_finite, reduce, sum_of_parts
 from .threads import current_team
 
@@ -28,11 +28,11 @@ _WITHIN_TILE = (Window(3, 1, 0, 1),) * 2
 _correlate, _weight_gradient = Kernels("winograd", "correlate"), Kernels("winograd", "weight_gradient")
 
 
-def _tile_grid(out: Array) -> tuple[int, int, int]:
+def _tile_grid(out: NDArray) -> tuple[int, int, int]:
     return len(out), -(-out.shape[1] // 4), -(-out.shape[2] // 4)
 
 
-def suits(x: Array, out: Array, windows: Windows, groups: int) -> bool:
+def suits(x: NDArray, out: NDArray, windows: Windows, groups: int) -> bool:
     """Whether it saves more multiplications than its transforms cost, by a rough count of both."""
     if groups > 1 or any((window.taps, window.stride, window.dilation) != (3, 1, 1) for window in windows):
         return False
@@ -42,14 +42,14 @@ def suits(x: Array, out: Array, windows: Windows, groups: int) -> bool:
     return bool(cost < 9 * channels * outputs * math.prod(out.shape[:3]))
 
 
-def _workspace(x: Array, out: Array, threads: int, block: int) -> Array:
+def _workspace(x: NDArray, out: NDArray, threads: int, block: int) -> NDArray:
     width = padded(x.shape[3]) + padded(out.shape[3]) + WIDEST_VECTOR
     return empty((threads, (36 * block + 2) * width + 72 * WIDEST_VECTOR), x.dtype)
 
 
-def _channel_importance(weights: Array) -> Array | None:
+def _channel_importance(weights: NDArray) -> NDArray | None:
     """How strongly each input channel is read, or None if a mask or a dominant tap makes the windows misleading."""
-    magnitudes = apply(np.abs, weights)
+    magnitudes = apply("absolute", weights)
     taps = reduce(SUM, magnitudes, (2,)).reshape(9, -1)
     if not (taps.min(0) >= taps.max(0) / MOST_TAP_CONTRAST).all():
         return None
@@ -58,7 +58,7 @@ def _channel_importance(weights: Array) -> Array | None:
     return reduce(SUM, magnitudes, (0, 1, 3)).ravel()
 
 
-def _skipped_tiles(skipped: Array, x: Array, out: Array) -> Iterator[tuple[Array, Array, Array]]:
+def _skipped_tiles(skipped: NDArray, x: NDArray, out: NDArray) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
     """In batches: each one's image, and its first row and column."""
     numbers, batch = np.flatnonzero(skipped), 1 + CUT_OUT_ELEMENTS // (36 * x.shape[3] + 16 * out.shape[3])
     for start in range(0, len(numbers), batch):
@@ -66,14 +66,16 @@ def _skipped_tiles(skipped: Array, x: Array, out: Array) -> Iterator[tuple[Array
         yield image, 4 * down, 4 * across
 
 
-def _squares(images: Array, image: Array, top: Array, left: Array, side: int) -> tuple[tuple[Array, ...], Array]:
+def _squares(
+    images: NDArray, image: NDArray, top: NDArray, left: NDArray, side: int
+) -> tuple[tuple[NDArray, ...], NDArray]:
     """The index of squares of pixels, and which of those pixels exist."""
     steps = np.arange(side)
     key = np.broadcast_arrays(image[:, None, None], top[:, None, None] + steps[:, None], left[:, None, None] + steps)
     return key, (key[1] >= 0) & (key[1] < images.shape[1]) & (key[2] >= 0) & (key[2] < images.shape[2])
 
 
-def _cut_out(images: Array, image: Array, top: Array, left: Array, side: int) -> Array:
+def _cut_out(images: NDArray, image: NDArray, top: NDArray, left: NDArray, side: int) -> NDArray:
     key, inside = _squares(images, image, top, left, side)
     squares = empty((*inside.shape, images.shape[3]), images.dtype)
     pixels = np.ravel_multi_index(key, images.shape[:3], "clip")
@@ -82,7 +84,7 @@ def _cut_out(images: Array, image: Array, top: Array, left: Array, side: int) ->
     return squares
 
 
-def correlate(x: Array, weights: Array, bias: Array | None, out: Array, windows: Windows) -> bool:
+def correlate(x: NDArray, weights: NDArray, bias: NDArray | None, out: NDArray, windows: Windows) -> bool:
     """Fill `out`, or say that these values need the direct method. The weights are (3, 3, channels, outputs)."""
     team, channels, outputs = current_team(), x.shape[3], out.shape[3]
     weights = weights if weights.strides[3] == weights.itemsize else row_major_copy(weights)
@@ -102,7 +104,7 @@ def correlate(x: Array, weights: Array, bias: Array | None, out: Array, windows:
     return True
 
 
-def weight_gradient(x: Array, grad: Array, windows: Windows) -> Array | None:
+def weight_gradient(x: NDArray, grad: NDArray, windows: Windows) -> NDArray | None:
     """As (channels, taps, outputs), or None if these values need the direct method."""
     team, channels, outputs = current_team(), x.shape[3], grad.shape[3]
     skipped, (top, left) = empty(_tile_grid(grad), np.dtype(np.int64)), (window.padding for window in windows)

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sized
 
-import numpy as np
-
 from ... import distributed
 from ...generator import Generator
 from ...ops.random import randperm
@@ -39,5 +37,5 @@ class DistributedSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         generator, size = Generator().manual_seed(self.seed + self.epoch), len(self.dataset)
-        order = randperm(size, generator=generator).numpy() if self.shuffle else np.arange(size)
-        yield from np.resize(order, len(self) * self.num_replicas)[self.rank :: self.num_replicas].tolist()
+        order = randperm(size, generator=generator).tolist() if self.shuffle else range(size)
+        yield from (order[i % size] for i in range(self.rank, len(self) * self.num_replicas, self.num_replicas))

@@ -1,7 +1,7 @@
 """One thread's matrix product, blocked for the caches around the register tile."""
 
+from ..board import SCRATCH_BYTES
 from ..buffers import CACHE_LINE
-from ..threads import SCRATCH_BYTES
 from .compiler import jit, routine
 from .llvm.host import VECTOR_BYTES
 from .llvm.memory import Array, Pointer, Scratch, Words, address, itemsize, pointer_at

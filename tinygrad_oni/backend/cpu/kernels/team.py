@@ -10,7 +10,7 @@ from typing import Any
 
 from numba.core import types
 
-from ..threads import ARGUMENTS, ASLEEP, BUSY, FUNCTION, LOCK, MAILBOX_WORDS, PARTS, SIZE, STATE, STOPPING
+from ..board import ARGUMENTS, ASLEEP, BUSY, FUNCTION, LOCK, MAILBOX_WORDS, PARTS, SIZE, STATE, STOPPING
 from .compiler import jit, kernel, routine
 from .llvm.calls import call_address, job_maker, spin_hint
 from .llvm.memory import WordArray, Words, atomic_read, atomic_replace, atomic_swap

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from numba.core import cgutils
 
-from ....types import PER_COLUMN, PER_ROW, WHOLE, RowFormula
+from ....expression import PER_COLUMN, PER_ROW, WHOLE, RowFormula
 from .lanes import INT32, LaneMath, Lanes, call_llvm
 from .memory import WORD
 from .simd import emit_fold, emit_load, emit_store, lane_mask

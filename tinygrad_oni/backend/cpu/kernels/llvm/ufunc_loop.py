@@ -73,27 +73,22 @@ def emit_elementwise(loop: Loop, formula: Callable[..., Any], results: int) -> N
     loop.each_vector(WORD(0), loop.length, body)
 
 
-def emit_loop(module: Any, emit: Callable[[Loop], None], bits: int, inputs: int, numbers: int) -> Any:
-    """Add to a module the loop that `emit` fills, for floats of that many bits."""
-    signature = ir.FunctionType(ir.VoidType(), [WORD.as_pointer()] * 3 + [ir.DoubleType().as_pointer()])
-    function = ir.Function(module, signature, "loop")
-    function.linkage = "internal"
-    vector = ir.VectorType(ir.FloatType() if bits == 32 else ir.DoubleType(), STEP_BITS // bits)
-    loop = Loop(function, vector, inputs, numbers)
-    emit(loop)
-    loop.builder.ret_void()
-    return function
-
-
-def loop_text(add_loop: Callable[[Any], Any]) -> str:
-    return str(add_loop(ir.Module()))
-
-
-def loop_address(add_loop: Callable[[Any], Any]) -> Any:
-    """An intrinsic that returns the address of the loop."""
+def loop_address(emit: Callable[[Loop], None], bits: int, inputs: int, numbers: int) -> Any:
+    """An intrinsic that returns the address of the loop that `emit` fills, for floats of that many bits."""
 
     @intrinsic
     def address(_: Any) -> Any:
-        return define(types.int64)(lambda context, builder: builder.ptrtoint(add_loop(builder.module), WORD))
+        @define(types.int64)
+        def typed(context: Any, builder: Any) -> Any:
+            signature = ir.FunctionType(ir.VoidType(), [WORD.as_pointer()] * 3 + [ir.DoubleType().as_pointer()])
+            function = ir.Function(builder.module, signature, "loop")
+            function.linkage = "internal"
+            vector = ir.VectorType(ir.FloatType() if bits == 32 else ir.DoubleType(), STEP_BITS // bits)
+            loop = Loop(function, vector, inputs, numbers)
+            emit(loop)
+            loop.builder.ret_void()
+            return builder.ptrtoint(function, WORD)
+
+        return typed
 
     return address

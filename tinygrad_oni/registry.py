@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, Protocol, cast
 
-from ..tensor import Tensor
+from .tensor import Tensor
 
 
 class Decorator(Protocol):
