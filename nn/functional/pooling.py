@@ -46,7 +46,7 @@ def _max_pooling(rank: int) -> Callable[..., Any]:
             if return_indices:
                 flat = oni.tensor(0)
                 for place, length in zip(winner_key(winners, windows)[2:], x.shape[2:]):
-                    flat = flat * length + wrap(place).clamp(0, length - 1)
+                    flat = flat * length + wrap(place).maximum(0).minimum(length - 1)
                 indices.append(flat)
             return values
 
@@ -92,13 +92,13 @@ def _average_pooling(rank: int) -> Callable[..., Tensor]:
 
 
 def _averaged_along(x: Tensor, axis: int, outputs: int) -> Tensor:
-    length, steps = x.shape[axis], oni.arange(outputs)
-    starts, ends = steps * length // outputs, -(-(steps + 1) * length // outputs)
-    places = starts[:, None] + oni.arange(int((ends - starts).max()))
-    trailing = (1,) * (x.ndim - axis - 1)
-    taken = x[(slice(None),) * axis + (places.clamp(max=length - 1),)]
-    sums = taken.masked_fill((places >= ends[:, None]).reshape(places.shape + trailing), 0).sum(axis + 1)
-    return sums / (ends - starts).reshape(-1, *trailing)
+    length, trailing = x.shape[axis], (1,) * (x.ndim - axis - 1)
+    starts = [step * length // outputs for step in range(outputs)]
+    sizes = [-(-(step + 1) * length // outputs) - start for step, start in enumerate(starts)]
+    steps, counts = oni.arange(max(sizes)), oni.tensor(sizes).view(-1, *trailing)
+    places = (oni.tensor(starts).view(-1, 1) + steps).minimum(length - 1)
+    beyond = steps.view(-1, *trailing) >= counts.unsqueeze(1)
+    return x[(slice(None),) * axis + (places,)].masked_fill(beyond, 0).sum(axis + 1) / counts
 
 
 def _adaptive_pooling(rank: int, average: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -90,10 +90,10 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
 def _resized(x: Tensor, axis: int, outputs: int, ratio: float, mode: str, align_corners: bool | None) -> Tensor:
     size, steps = x.shape[axis], oni.arange(outputs, dtype=oni.float64)
     if mode == "nearest":  # in float32, to round as PyTorch does
-        return x.index_select(axis, (steps.float() * ratio).long().clamp(max=size - 1))
-    places = steps * (size - 1) / max(outputs - 1, 1) if align_corners else ((steps + 0.5) * ratio - 0.5).clamp(min=0)
-    below = places.long().clamp(max=size - 1)
-    low, high = (x.index_select(axis, index) for index in (below, (below + 1).clamp(max=size - 1)))
+        return x.index_select(axis, (steps.float() * ratio).long().minimum(size - 1))
+    places = steps * (size - 1) / max(outputs - 1, 1) if align_corners else ((steps + 0.5) * ratio - 0.5).maximum(0)
+    below = places.long().minimum(size - 1)
+    low, high = (x.index_select(axis, index) for index in (below, (below + 1).minimum(size - 1)))
     return low.lerp(high, (places - below).reshape(-1, *[1] * (x.ndim - axis - 1)).to(x.dtype))
 
 

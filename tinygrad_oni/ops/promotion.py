@@ -3,7 +3,7 @@
 from typing import Any
 
 from .. import dtypes
-from ..backend.types import FLOATS, DType, Scalar
+from ..backend.types import FLOATS, INDEX, DType, Scalar
 from ..conversion import NumPyValue, ndarray, numpy_scalar, scalar_array, to_array
 from ..tensor import Tensor, wrap
 from .casting import cast
@@ -54,6 +54,11 @@ def promote(a: Any, b: Any, to_float: bool = False) -> tuple[Promoted, Promoted]
             return a, b
         if type(b) is int:
             return a, float(b)
+    elif isinstance(a, Tensor) and a._array.dtype == INDEX and not to_float:
+        if isinstance(b, Tensor) and b._array.dtype == INDEX:
+            return a, b
+        if type(b) is int:
+            return a, wrap(scalar_array(b, INDEX))
     a, b = promote_all(a, b, to_float=to_float)
     return a, b
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from .. import backend
 from ..autograd.record import record
+from ..backend.types import INDEX
 from ..registry import method
-from ..tensor import Tensor
+from ..tensor import Tensor, wrap
 from .arguments import axes_of, axis_of, expect_choice, expect_nowhere, integers, new_shape
 from .creation import as_tensor
 from .gather import index_select
@@ -67,18 +68,28 @@ def repeat_interleave(
 ) -> Tensor:
     """Each element, or each slice along `dim`, repeated in place."""
     x, axis = (input.reshape(-1), 0) if dim is None else (input, axis_of(dim, input.ndim))
-    counts = as_tensor(repeats)
-    complaint = f"repeats must be one count or {x.shape[axis]}, and not negative"
-    if counts.shape not in ((), (1,), (x.shape[axis],)) or counts.is_floating_point():
+    size = x.shape[axis]
+    if isinstance(repeats, int) and repeats >= 0:
+        before, after = x.shape[:axis], x.shape[axis + 1 :]
+        result = x.unsqueeze(axis + 1).expand(*before, size, repeats, *after)
+        result = clone(result).view(*before, size * repeats, *after)
+    else:
+        result = index_select(x, axis, _repeated_indices(as_tensor(repeats), size))
+    if output_size not in (None, result.shape[axis]):
+        raise RuntimeError(f"output_size is {output_size}, but the repeats add up to {result.shape[axis]}")
+    return result
+
+
+def _repeated_indices(counts: Tensor, size: int) -> Tensor:
+    complaint = f"repeats must be one count or {size}, and not negative"
+    if counts.shape not in ((), (1,), (size,)) or counts.is_floating_point():
         raise RuntimeError(f"{complaint}, but got {counts.dtype} of shape {counts.shape}")
     expect_nowhere(counts < 0, complaint)
-    ends = counts.expand(x.shape[axis]).cumsum(0)
-    total = int(ends[-1]) if len(ends) else 0
-    if output_size not in (None, total):
-        raise RuntimeError(f"output_size is {output_size}, but the repeats add up to {total}")
+    ends = counts.expand(size).cumsum(0)._array
     # The index goes up by one wherever a run of repeats ends.
-    rises = ends.new_zeros(total + 1).index_add_(0, ends, ends.new_ones(len(ends)))
-    return index_select(x, axis, rises[:-1].cumsum(0))
+    rises = backend.full((int(counts.expand(size).sum()) + 1,), 0, INDEX)
+    backend.add_at(rises, (ends,), backend.full((size,), 1, INDEX))
+    return wrap(backend.running(backend.SUM, backend.sliced(rises, (slice(-1),)), 0))
 
 
 def meshgrid(*tensors: Any, indexing: str | None = "ij") -> tuple[Tensor, ...]:
