@@ -38,9 +38,12 @@ class Registries:
 
     def __getattr__(self, name: str) -> Any:
         own = self.__dict__
-        for registry in "_parameters", "_modules", "_buffers":
-            if name in own[registry]:
-                return own[registry][name]
+        if (
+            name in (found := own["_parameters"])
+            or name in (found := own["_modules"])
+            or name in (found := own["_buffers"])
+        ):
+            return found[name]
         if name in own["_computed"]:
             return own["_computed"][name].get(self)
         return super().__getattribute__(name)  # raises again, with the true cause if a property has failed

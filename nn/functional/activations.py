@@ -21,7 +21,7 @@ def run(op: Callable[..., Tensor], inplace: bool, input: Tensor, *settings: Any)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    return run(oni.relu, inplace, input)
+    return run(activations.relu, inplace, input)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:

@@ -77,9 +77,9 @@ class BackwardPass:
                 if edges:
                     shared = self._follow(node, node.prepare, grad) if node.prepare else grad
                     for edge in edges:
-                        self._send(
-                            edge.target, self._follow(node, edge, shared) if edge.saved else edge.rule(shared), grad
-                        )
+                        part = self._follow(node, edge, shared) if edge.saved else edge.rule(shared)
+                        self._send(edge.target, part, grad)
+                        del part  # its memory is free again if it was added to a total
                 for observer in observers:
                     observer.leaving(node, [totals.get(edge.target) for edge in edges])
         finally:
@@ -110,13 +110,13 @@ class BackwardPass:
         elif node in self.borrowed and not self.create_graph:
             total = wrap(backend.copy(total._array))
             self.borrowed.remove(node)
-        if type(grad) is Deferred:
+        if (kind := type(grad)) is Deferred:
             total = wrap(grad(None if total is None else total._array))
-        elif type(grad) is dict:  # one output's gradient, by its position
+        elif kind is dict:  # one output's gradient, by its position
             total = total or {}
             total.update({place: total[place] + part if place in total else part for place, part in grad.items()})
         else:
-            if grad._array.shape != node.shape or grad._array.dtype != node.dtype:
+            if grad._array.shape != node.shape or grad._array.dtype is not node.dtype:
                 grad = _fit(grad, node)
             if total is None:
                 total = grad

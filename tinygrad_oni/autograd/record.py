@@ -85,7 +85,8 @@ def record(name: str, result: Array, *inputs: Input) -> Tensor:
                 target = source._node if source._base is None else source._current_node()
                 if target is not None:
                     edge = _new(Edge)  # `Edge(...)` would be a further call
-                    edge.target, edge.rule = target, given[1]
+                    edge.target = target
+                    edge.rule = given[1]
                     edge.saved = (*given[2:-1], saved_output(output)) if given[-1] is OUTPUT else given[2:]
                     edges.append(edge)
         if edges and result.dtype in FLOATS:

@@ -3,13 +3,15 @@
 Their formulas take the columns' numbers and the labels as floats. A label that is no column gives an infinite loss.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
 from .. import backend
 from ..arrays import is_anywhere, value_of
 from ..autograd.record import record
-from ..backend.types import FLOATS
+from ..backend.types import FLOATS, DType, NDArray
+from ..conversion import to_ndarray
 from ..tensor import Tensor, wrap
 from .pointwise import FusedRows
 from .softmax import softmax_of
@@ -46,6 +48,11 @@ NLL = LabelLoss(
 )
 
 
+@functools.lru_cache(maxsize=64)
+def _columns(count: int, dtype: DType) -> NDArray:
+    return to_ndarray(range(count), dtype)
+
+
 def fused_loss(loss: LabelLoss, table: Tensor, target: Tensor, ignore_index: int, reduction: str) -> Tensor | None:
     """None if it is not finite, or if there is anything unusual about the arguments."""
     scores, labels = table._array, target._array
@@ -55,7 +62,7 @@ def fused_loss(loss: LabelLoss, table: Tensor, target: Tensor, ignore_index: int
     if labels.shape != (rows,) or labels.dtype.kind != "i" or not (rows and 0 < classes <= MOST_COLUMNS):
         return None
     share: Any = 1 / rows if reduction == "mean" else 1.0
-    labels = backend.reshape(labels, (rows, 1))
+    labels = backend.sliced(labels, (..., None))
     numbers = backend.copy(labels, dtype)
     searched = scores.size >= SMALLEST_SEARCHED or ignore_index >= 0
     if searched and is_anywhere(backend.apply("equal", labels, ignore_index)):
@@ -65,7 +72,7 @@ def fused_loss(loss: LabelLoss, table: Tensor, target: Tensor, ignore_index: int
             return None
         share = backend.apply("divide", kept, counted) if reduction == "mean" else kept
         numbers = backend.apply("multiply", numbers, kept)
-    operands = backend.arange(classes, dtype), numbers, share
+    operands = backend.from_numpy(_columns(classes, dtype)), numbers, share
     total = backend.reduce(backend.SUM, backend.evaluate_rows(loss.per_row.kernel, [scores, *operands])[0], (0, 1))
     if not math.isfinite(value_of(total)):
         return None

@@ -35,10 +35,12 @@ def product(
     result = backend.matmul(left, right, addend._array if addend is not None and beta else None, alpha=alpha, beta=beta)
     if not state.recording:
         return wrap(result)
-    form = flip_a, flip_b, alpha, result.ndim == 2 or left.shape[:-2] == right.shape[:-2]
+    same_batch = result.ndim == 2 or left.shape[:-2] == right.shape[:-2]
     is_bias = addend is not None and beta == 1 and addend._array.ndim == 1 and addend._array.shape == result.shape[1:]
     third = (addend, _bias_grad) if is_bias else addend_edge(addend, beta)
-    return record("matmul", result, third, (a, _left_grad, b, form), (b, _right_grad, a, form))
+    first = a, _factor_grad, b, (True, flip_a, flip_b, alpha, same_batch)
+    second = b, _factor_grad, a, (False, flip_b, flip_a, alpha, same_batch)
+    return record("matmul", result, third, first, second)
 
 
 def _bias_grad(grad: Tensor) -> Tensor:
@@ -46,23 +48,14 @@ def _bias_grad(grad: Tensor) -> Tensor:
     return grad if state.recording else wrap(backend.sliced(backend.reduce(backend.SUM, grad._array, (0,)), (0,)))
 
 
-def _left_grad(grad: Tensor, b: Tensor, form: tuple[bool, bool, float, bool]) -> Tensor | Deferred:
-    flip_a, flip_b, alpha, same_batch = form
-    if flip_a:
-        return product_as_grad(b, grad, flip_a=flip_b, flip_b=True, alpha=alpha, fits=same_batch)
-    return product_as_grad(grad, b, flip_a=False, flip_b=not flip_b, alpha=alpha, fits=same_batch)
-
-
-def _right_grad(grad: Tensor, a: Tensor, form: tuple[bool, bool, float, bool]) -> Tensor | Deferred:
-    flip_a, flip_b, alpha, same_batch = form
-    if flip_b:
-        return product_as_grad(grad, a, flip_a=True, flip_b=flip_a, alpha=alpha, fits=same_batch)
-    return product_as_grad(a, grad, flip_a=not flip_a, flip_b=False, alpha=alpha, fits=same_batch)
-
-
-def product_as_grad(a: Tensor, b: Tensor, *, flip_a: bool, flip_b: bool, alpha: float, fits: bool) -> Tensor | Deferred:
-    """`product`. If that `fits` the input's shape, the kernel can add it to the running gradient as it goes."""
-    if state.recording or not fits:
+def _factor_grad(grad: Tensor, other: Tensor, form: tuple[bool, bool, bool, float, bool]) -> Tensor | Deferred:
+    """grad @ B^T for A, and A^T @ grad for B. For a factor that was flipped, the transpose of that."""
+    is_left, flip, other_flip, alpha, same_batch = form
+    if is_left != flip:
+        a, flip_a, b, flip_b = grad, flip, other, other_flip == flip
+    else:
+        a, flip_a, b, flip_b = other, other_flip == flip, grad, flip
+    if state.recording or not same_batch:
         return product(a, b, flip_a=flip_a, flip_b=flip_b, alpha=alpha)
     left = backend.swap_axes(a._array, -1, -2) if flip_a else a._array
     right = backend.swap_axes(b._array, -1, -2) if flip_b else b._array
@@ -70,6 +63,7 @@ def product_as_grad(a: Tensor, b: Tensor, *, flip_a: bool, flip_b: bool, alpha: 
 
 
 def add_product(left: Array, right: Array, alpha: float, form: int, total: Array | None) -> Array:
+    """The kernel adds a product to the running gradient as it goes."""
     return backend.matmul(left, right, total, alpha=alpha, form=form, overwrite=True)
 
 

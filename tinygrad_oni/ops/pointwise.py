@@ -60,18 +60,15 @@ def _row_peaks(x: Tensor) -> Tensor:
 
 
 def _arrays(operands: tuple[Promoted, ...]) -> list[Array | Scalar]:
-    arrays = []
-    for operand in operands:  # a comprehension would be a further call
-        arrays.append(operand._array if isinstance(operand, Tensor) else operand)
-    return arrays
+    return [x._array if isinstance(x, Tensor) else x for x in operands]
 
 
 def pointwise(name: str, function: Elementary | Fused, operands: tuple[Promoted, ...], *inputs: Input) -> Tensor:
     """Apply and record a function of operands that have one dtype."""
-    if isinstance(function, Fused):
-        result = backend.evaluate(function.kernel, _arrays(operands))
-    else:
-        result = backend.apply(function, *_arrays(operands))
+    arrays = _arrays(operands)
+    result = (
+        backend.evaluate(function.kernel, arrays) if isinstance(function, Fused) else backend.apply(function, *arrays)
+    )
     output = record(name, result, *inputs)
     return output if backend.is_row_major(result) else keep_visible_layout(output, operands)
 

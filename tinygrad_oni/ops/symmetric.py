@@ -9,7 +9,7 @@ from ..autograd.mode import state
 from ..autograd.record import Deferred, record
 from ..backend.types import Array
 from ..tensor import Tensor
-from .matmul import add_product, addend_edge, product, product_as_grad
+from .matmul import add_product, addend_edge, product
 
 
 def gram(x: Tensor) -> Tensor:
@@ -50,11 +50,15 @@ def symmetric_times(
 
 
 def _s_grad(grad: Tensor, x: Tensor, flip: bool, alpha: float) -> Tensor | Deferred:
-    return product_as_grad(grad, x, flip_a=False, flip_b=flip or state.recording, alpha=alpha, fits=True)
+    if state.recording:
+        return product(grad, x, flip_b=True, alpha=alpha)
+    return Deferred(add_product, grad._array, transposed(x._array) if flip else x._array, alpha, backend.GENERAL)
 
 
 def _x_grad(grad: Tensor, s: Tensor, alpha: float) -> Tensor | Deferred:
-    return product_as_grad(s, grad, flip_a=state.recording, flip_b=False, alpha=alpha, fits=True)
+    if state.recording:
+        return product(s, grad, flip_a=True, alpha=alpha)
+    return Deferred(add_product, s._array, grad._array, alpha, backend.GENERAL)
 
 
 def _array_of(addend: Tensor | None) -> Array | None:
