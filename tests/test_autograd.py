@@ -9,6 +9,7 @@ import pytest
 from helpers import assert_same, leaf, same_as_torch
 
 import tinygrad_oni as oni
+from tinygrad_oni import backend
 from tinygrad_oni.autograd import grad
 
 
@@ -196,3 +197,12 @@ def test_threads_may_share_a_parameter():
 def test_misuse_is_named(mistake, message):
     with pytest.raises(RuntimeError, match=message):
         mistake(leaf(2))
+
+
+def test_a_node_keeps_its_scalar_value_but_not_the_memory_around_it():
+    x = oni.ones(1000, requires_grad=True)
+    total, first = x.sum(), (x * 3)[0]
+    node = total.grad_fn
+    total.copy_(first)
+    assert (node.value, total.grad_fn.value, first.grad_fn.value) == (1000, 3, 3)
+    assert not np.shares_memory(first.detach().numpy(), backend.read(first.grad_fn.scalar))
