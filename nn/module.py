@@ -54,10 +54,15 @@ class Module(Stateful):
     forward: Callable[..., Any] = _missing_forward
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        outer = state.scope
+        own, outer = self.__dict__, state.scope  # a class with __getattr__ reads its attributes slowly
         state.scope = outer, id(self)
         try:
-            if self._forward_pre_hooks or self._forward_hooks or self._backward_pre_hooks or self._backward_hooks:
+            if (
+                own["_forward_pre_hooks"]
+                or own["_forward_hooks"]
+                or own["_backward_pre_hooks"]
+                or own["_backward_hooks"]
+            ):
                 return call_with_hooks(self, arguments, options)
             return self.forward(*arguments, **options)
         finally:

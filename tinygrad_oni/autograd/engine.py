@@ -71,6 +71,8 @@ class BackwardPass:
                     grad = self._run_hooks(node, grad)
                 if node.owner is not None or wanted is not None:
                     visit(node, grad, not node.edges and node not in self.borrowed)
+                if not (node.edges or observers):
+                    continue  # a leaf
                 for observer in observers:
                     observer.entering(node, grad)
                 edges = node.edges if wanted is None else [edge for edge in node.edges if edge.target in wanted]
@@ -89,6 +91,8 @@ class BackwardPass:
         """Call a step's rule if what it saved is intact, and then let go of any tensors among that."""
         saved: Sequence[Any] = step.saved
         for value in saved:
+            if type(value) is tuple:
+                continue  # an op's settings, for which `isinstance` is slow to say no
             if isinstance(value, Tensor):
                 if value._storage is not None and value._storage.written > node.time:
                     raise modified_error(node, f"a tensor of shape {value.shape}")

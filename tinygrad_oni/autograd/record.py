@@ -16,7 +16,7 @@ from typing import Any
 lazy import dataclasses
 
 from ..backend.types import FLOATS, Array
-from ..tensor import Tensor, wrap
+from ..tensor import Tensor
 from .mode import state
 from .node import Edge, Node, Rule, Step
 
@@ -76,7 +76,9 @@ def identity(grad: Tensor) -> Tensor:
 
 
 def record(name: str, result: Array, *inputs: Input) -> Tensor:
-    output = wrap(result)
+    output = _new(Tensor)  # `wrap` and `Edge(...)` are spelt out here, since calls are most of a small op's cost
+    output._array = result
+    output._node = output._storage = output._base = output._grad = None
     if state.recording:
         edges = []
         for given in inputs:
@@ -84,7 +86,7 @@ def record(name: str, result: Array, *inputs: Input) -> Tensor:
             if isinstance(source, Tensor):
                 target = source._node if source._base is None else source._current_node()
                 if target is not None:
-                    edge = _new(Edge)  # `Edge(...)` would be a further call
+                    edge = _new(Edge)
                     edge.target = target
                     edge.rule = given[1]
                     edge.saved = (*given[2:-1], saved_output(output)) if given[-1] is OUTPUT else given[2:]

@@ -74,7 +74,7 @@ def fused_loss(loss: LabelLoss, table: Tensor, target: Tensor, ignore_index: int
         numbers = backend.apply("multiply", numbers, kept)
     operands = backend.from_numpy(_columns(classes, dtype)), numbers, share
     total = backend.reduce(backend.SUM, backend.evaluate_rows(loss.per_row.kernel, [scores, *operands])[0], (0, 1))
-    if not math.isfinite(value_of(total)):
+    if not math.isfinite(backend.read(total).item()):
         return None
     return record(loss.name, backend.reshape(total, ()), (table, _gradient, loss.gradient, table, operands))
 

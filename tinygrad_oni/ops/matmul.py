@@ -35,8 +35,9 @@ def product(
     result = backend.matmul(left, right, addend._array if addend is not None and beta else None, alpha=alpha, beta=beta)
     if not state.recording:
         return wrap(result)
-    same_batch = result.ndim == 2 or left.shape[:-2] == right.shape[:-2]
-    is_bias = addend is not None and beta == 1 and addend._array.ndim == 1 and addend._array.shape == result.shape[1:]
+    is_matrix = result.ndim == 2
+    same_batch = is_matrix or left.shape[:-2] == right.shape[:-2]
+    is_bias = is_matrix and addend is not None and beta == 1 and addend._array.shape == (result.shape[1],)
     third = (addend, _bias_grad) if is_bias else addend_edge(addend, beta)
     first = a, _factor_grad, b, (True, flip_a, flip_b, alpha, same_batch)
     second = b, _factor_grad, a, (False, flip_b, flip_a, alpha, same_batch)
