@@ -1,11 +1,14 @@
 """What a user's type checker sees."""
 
+import inspect
 import re
 import subprocess
 import sys
 
 import pytest
 from helpers import ROOT
+
+from tinygrad_oni import nn
 
 PROGRAM = """
 from typing import assert_type
@@ -48,3 +51,10 @@ def test_mypy_accepts_users_programs_and_finds_their_typos(tmp_path):
     report = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     wrong = [("program", str(number)) for number, line in enumerate(PROGRAM.splitlines(), 1) if "# wrong" in line]
     assert re.findall(r"(\w+)\.pyi?:(\d+): error", report) == wrong, report
+
+
+@pytest.mark.parametrize("name", ["Linear", "Conv1d", "Conv2d", "ConvTranspose2d"])
+def test_an_oni_layer_declares_its_plain_layers_parameters(name):
+    *own, settings = inspect.signature(getattr(nn, f"ONI{name}").__init__).parameters.values()
+    assert own == list(inspect.signature(getattr(nn, name).__init__).parameters.values())
+    assert settings.kind is settings.VAR_KEYWORD

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..expression import Formula
-from ..shapes import reduction_plan
+from ..shapes import byte_span, reduction_plan
 from ..types import DOT, LARGEST, PRODUCT, SMALLEST, SUM, NDArray, Shape
 from .buffers import empty
 from .copies import copy, row_major, row_major_copy
@@ -36,7 +36,7 @@ def reduce(kind: int, x: NDArray, axes: Shape, y: NDArray | None = None) -> NDAr
     plan = compiled and reduction_plan(x.shape, x.strides, x.itemsize, axes, RUN_PER_CHUNK, ROWS_PER_CHUNK)
     step = 1
     if not plan:
-        if not (compiled and 0 not in x.strides and y is None and _has_gaps(x)):
+        if not (compiled and 0 not in x.strides and y is None and byte_span(x)[1] > x.nbytes):
             return _reduce_with_numpy(kind, x, axes, y)
         gap = min(map(abs, x.strides))  # if all elements are that far apart, runs can be reduced where they lie
         plan, step = reduction_plan(x.shape, x.strides, gap, axes, RUN_PER_CHUNK, ROWS_PER_CHUNK), gap // x.itemsize
@@ -74,11 +74,6 @@ def sum_of_parts(parts: NDArray) -> NDArray:
 def is_finite(array: NDArray) -> bool:
     """May also be False if the values are so large that their sum is not."""
     return math.isfinite(reduce(SUM, array, tuple(range(array.ndim))).item())
-
-
-def _has_gaps(x: NDArray) -> bool:
-    low, high = np.lib.array_utils.byte_bounds(x)
-    return high - low > x.nbytes
 
 
 def _reduce_with_numpy(kind: int, x: NDArray, axes: Shape, y: NDArray | None) -> NDArray:
